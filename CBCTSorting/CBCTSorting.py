@@ -3,13 +3,12 @@
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 from CBCTSortingLib import selftest
 from CBCTSortingLib.logic import CBCTSortingLogic
 from CBCTSortingLib.widget import CBCTSortingWidget
-from OrganMotionLib import RESEARCH_ONLY
+from OrganMotionLib.gui.module import introduce
 from OrganMotionLib.gui.samples import list_samples
 from OrganMotionLib.gui.testing import SelfTest
 
@@ -19,19 +18,12 @@ __all__ = ["CBCTSorting", "CBCTSortingLogic", "CBCTSortingTest", "CBCTSortingWid
 class CBCTSorting(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("CBCT Sorting")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "OrganMotion")]
-        parent.dependencies = ["OrganMotionCommon", "Sequences"]
-        parent.contributors = ["OrganMotion contributors"]
-        parent.helpText = " ".join(
-            [
-                _("Finds the breathing in cone-beam projections, and reconstructs a volume for each phase."),
-                _("To try it, click the sample and then Apply."),
-                _(RESEARCH_ONLY),
-            ]
-        )
-        parent.acknowledgementText = _(
-            'After "Optical Flow-Based Extraction of Breathing Signal from Cone Beam CT Projections".'
+        introduce(
+            self,
+            _("CBCT Sorting"),
+            purpose=_("Finds the breathing in cone-beam projections, and reconstructs a volume for each phase."),
+            source=_('After "Optical Flow-Based Extraction of Breathing Signal from Cone Beam CT Projections".'),
+            needs=["Sequences"],
         )
         list_samples(self, {_("Chest cone-beam scan"): "sample"})
 

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
+
+from OrganMotionLib.gui.guards import guard
 
 
 class OrganMotionCommon(ScriptedLoadableModule):
@@ -12,3 +15,4 @@ class OrganMotionCommon(ScriptedLoadableModule):
         parent.categories = ["OrganMotion"]
         parent.contributors = ["OrganMotion contributors"]
         parent.hidden = True
+        guard(slicer.mrmlScene)

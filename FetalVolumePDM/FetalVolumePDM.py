@@ -3,13 +3,12 @@
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from FetalVolumePDMLib import describe, selftest
+from FetalVolumePDMLib import selftest
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 from FetalVolumePDMLib.widget import FetalVolumePDMWidget
-from OrganMotionLib import RESEARCH_ONLY
+from OrganMotionLib.gui.module import introduce
 from OrganMotionLib.gui.samples import list_samples
 from OrganMotionLib.gui.testing import SelfTest
 
@@ -19,19 +18,16 @@ __all__ = ["FetalVolumePDM", "FetalVolumePDMLogic", "FetalVolumePDMTest", "Fetal
 class FetalVolumePDM(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("Fetal Volume PDM")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "OrganMotion")]
-        parent.dependencies = ["OrganMotionCommon", "Markups", "Segmentations"]
-        parent.contributors = ["OrganMotion contributors"]
-        parent.helpText = " ".join(
-            [
-                _("Fits a liver surface to three or more contours, and gives its volume with a 90% interval."),
-                _("To try it, click Phantom and then Apply."),
-                _(describe.SYNTHETIC),
-                _(RESEARCH_ONLY),
-            ]
+        introduce(
+            self,
+            _("Fetal Volume PDM"),
+            purpose=_(
+                "Fits a liver surface to three or more contours, and gives its volume with a 90% interval. "
+                "The built-in prior is synthetic, and not validated on foetuses."
+            ),
+            source=_("After published work on point distribution models of the foetal liver."),
+            needs=["Markups", "Segmentations", "Texts"],
         )
-        parent.acknowledgementText = _("After published work on point distribution models of the foetal liver.")
         list_samples(self, {_("Foetal liver"): "sample"})
 
 

@@ -3,13 +3,12 @@
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 from LungParcellationLib import selftest
 from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.widget import LungParcellationWidget
-from OrganMotionLib import RESEARCH_ONLY
+from OrganMotionLib.gui.module import introduce
 from OrganMotionLib.gui.samples import list_samples
 from OrganMotionLib.gui.testing import SelfTest
 
@@ -19,18 +18,13 @@ __all__ = ["LungParcellation", "LungParcellationLogic", "LungParcellationTest", 
 class LungParcellation(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("Lung Parcellation")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "OrganMotion")]
-        parent.dependencies = ["OrganMotionCommon", "Markups", "Segmentations", "Sequences", "Texts"]
-        parent.contributors = ["OrganMotion contributors"]
-        parent.helpText = " ".join(
-            [
-                _("Divides the torso into regions that move together, and advises where to put a gating marker."),
-                _("To try it, click the sample and then Apply."),
-                _(RESEARCH_ONLY),
-            ]
+        introduce(
+            self,
+            _("Lung Parcellation"),
+            purpose=_("Divides the torso into regions that move together, and advises where to put a gating marker."),
+            source=_("After Roy Chowdhury and Dutta, Journal of Medical Imaging 6 (2019) 024004."),
+            needs=["Markups", "Segmentations", "Sequences", "Texts"],
         )
-        parent.acknowledgementText = _("After Roy Chowdhury and Dutta, Journal of Medical Imaging 6 (2019) 024004.")
         list_samples(self, {_("Breathing torsos"): "sample"})
 
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 from slicer.i18n import tr as _
-from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
-from OrganMotionLib import RESEARCH_ONLY
+from OrganMotionLib.gui.module import introduce
 from OrganMotionLib.gui.samples import list_samples
 from OrganMotionLib.gui.testing import SelfTest
 from RespiratoryGatingLib import selftest
@@ -19,19 +18,16 @@ __all__ = ["RespiratoryGating", "RespiratoryGatingLogic", "RespiratoryGatingTest
 class RespiratoryGating(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = _("Respiratory Gating")
-        parent.categories = [translate("qSlicerAbstractCoreModule", "OrganMotion")]
-        parent.dependencies = ["OrganMotionCommon", "Sequences"]
-        parent.contributors = ["OrganMotion contributors"]
-        parent.helpText = " ".join(
-            [
-                _("Finds the breathing in ultrasound images, and builds a 3D volume for each phase of a sweep."),
-                _("Other tabs gate live frames, and play echocardiography in slow motion."),
-                _("To try it, click a sample and then Apply."),
-                _(RESEARCH_ONLY),
-            ]
+        introduce(
+            self,
+            _("Respiratory Gating"),
+            purpose=_(
+                "Finds the breathing in ultrasound images, and builds a 3D volume for each phase of a sweep. "
+                "Other tabs gate live frames, and play echocardiography in slow motion."
+            ),
+            source=_("After Wu et al., Computerized Medical Imaging and Graphics 40 (2015) 194-204."),
+            needs=["Sequences"],
         )
-        parent.acknowledgementText = _("After Wu et al., Computerized Medical Imaging and Graphics 40 (2015) 194-204.")
         list_samples(
             self,
             {

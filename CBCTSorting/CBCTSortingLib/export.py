@@ -7,50 +7,31 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import OrganMotionLib.formats as shared_formats
-from CBCTSortingLib import describe, formats, methods
+from CBCTSortingLib import formats, methods
 from CBCTSortingLib.scene.results import CORONAL, CBCTResults, depth_in_shroud, window
 from OrganMotionLib import report
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.export import exporting, signal_figure
 from OrganMotionLib.scene import sequences
-from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.tables import columns_of
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NODE_FILES = {"volume": "volume.nrrd", "volumes": "volumes.seq.nrrd"}
+NODE_FILES = {"bins": "bins.csv", "volume": "volume.nrrd", "volumes": "volumes.seq.nrrd"}
 
 
 def export(results: CBCTResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False) -> None:
     """`scene` adds the whole scene as it stands, laid out on these results."""
-    summary = results.summary
-    if not summary:
-        raise InputError("There are no results to export yet. Run the job first.")
-    with report.folder.result_folder(Path(folder), overwrite, summary) as staging:
+    title = "4D CBCT" if results["volumes"] else "CBCT" if results["volume"] else "Breathing from CBCT projections"
+    with exporting(results, title, folder, overwrite, scene) as out:
         if signal := results.signal:
-            if "breaths_per_minute" not in summary:  # sorted by a phase file, with no times
+            if "breaths_per_minute" not in results.summary:  # sorted by a phase file, with no times
                 del signal["time_s"]
-            shared_formats.tables.write_table(staging / "signal.csv", signal)
-            formats.rtk.write_phases(staging / "phases.txt", signal["phase"])
-        if results["bins"]:
-            shared_formats.tables.write_table(staging / "bins.csv", columns_of(results["bins"]))
-        for role, name in NODE_FILES.items():
-            if results[role]:
-                save_node(results[role], staging / name, compress=False)
-        report.page.write_page(
-            staging / "report.html",
-            "4D CBCT" if results["volumes"] else "CBCT" if results["volume"] else "Breathing from CBCT projections",
-            facts=describe.facts(summary),
-            notes=describe.notes(summary),
-            figures=_figures(results),
-            options=summary["options"],
-        )
-        if scene:
-            results.show()
-            save_scene(staging / "scene.mrb")
+            out.write_table("signal.csv", signal)
+            formats.rtk.write_phases(out.folder / "phases.txt", signal["phase"])
+        out.write_nodes(NODE_FILES, compress=False)
+        out.figures = _figures(results)
 
 
 def _figures(results: CBCTResults) -> dict[str, Figure]:
@@ -66,17 +47,12 @@ def _figures(results: CBCTResults) -> dict[str, Figure]:
 
 
 def _signal_figure(results: CBCTResults) -> Figure:
-    figure, (strip, curve) = report.plots.panels(5.5, rows=2, sharex=True)
-    signal, summary = results.signal, results.summary
-    elapsed, style = signal["time_s"] - signal["time_s"][0], {"aspect": "auto", "vmin": -1, "vmax": 1}
-    report.plots.plot_image(strip, own_voxels(results["shroud"])[0], "", extent=(0, elapsed[-1], 1, 0), **style)
-    strip.plot(elapsed, depth_in_shroud(signal["amplitude"]), color="tab:orange")
-    if results["trace"]:
-        curve.plot(*columns_of(results["trace"]).values(), color="0.6", linewidth=1, label="external trace")
-    report.plots.plot_signal(curve, signal, summary)
-    if "breaths_per_minute" not in summary:
+    signal = results.signal
+    figure = signal_figure(results, signal, "shroud", vmin=-1, vmax=1)
+    strip, curve = figure.axes
+    strip.plot(signal["time_s"] - signal["time_s"][0], depth_in_shroud(signal["amplitude"]), color="tab:orange")
+    if "breaths_per_minute" not in results.summary:
         curve.set_xlabel("Projection")
-    curve.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
     return figure
 
 

@@ -14,9 +14,9 @@ from CBCTSortingLib.scene.results import CBCTResults, ComparisonResults, write_v
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host
+from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.tables import columns_of, set_columns
+from OrganMotionLib.scene.tables import add_table, cells_of
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, voxels
 
 
@@ -72,9 +72,7 @@ class CBCTSortingLogic:
         """A table of times and values, or a number for each projection, as in RTK's phase files."""
         values = formats.rtk.read_column(existing(path))
         columns = shared_formats.tables.read_table(Path(path)) if values is None else {"value": list(map(str, values))}
-        table = host.add_node("vtkMRMLTableNode", "Breathing trace")
-        set_columns(table, columns)
-        return table
+        return add_table("Breathing trace", columns)
 
     def plan(self, projections: Node, options: CBCTOptions, geometry: Node | None = None) -> methods.plan.Plan | None:
         """The grid and the memory that a job would take; None if it builds no volumes."""
@@ -116,18 +114,14 @@ class CBCTSortingLogic:
         into: Node | None = None,
     ) -> Job[CBCTResults]:
         scan = _read(projections, geometry)
-        tables = [columns_of(table) if table else None for table in (signal, trace)]
+        tables = [cells_of(table) if table else None for table in (signal, trace)]
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
             given, reference = (None if table is None else _external(table, options) for table in tables)
             return methods.pipeline.run(scan, options, given, reference, progress)
 
-        def write(outcome: methods.pipeline.Outcome) -> CBCTResults:
-            results = CBCTResults.into(into)
-            results.write(outcome, options)
-            return results
-
-        return Job(compute, write)
+        inputs = {"projections": projections, "geometry_table": geometry, "signal": signal, "trace": trace}
+        return CBCTResults.job(compute, into, options, **{name: [node] for name, node in inputs.items()})
 
     def compare_job(
         self, volume: Node | None, reference: Node | None, line: Node | None = None, into: Node | None = None
@@ -138,23 +132,16 @@ class CBCTSortingLogic:
             if line.GetNumberOfDefinedControlPoints() < 2:
                 raise InputError("The line needs both its ends. Place them, or choose no line.")
             ends = np.array([line.GetNthControlPointPositionWorld(end) for end in (0, 1)])
-
-        def write(comparison: methods.comparison.Comparison) -> ComparisonResults:
-            results = ComparisonResults.into(into)
-            results.write(comparison)
-            return results
-
-        return Job(lambda _: methods.comparison.compare(first, second, ends), write)
+        return ComparisonResults.job(lambda _: methods.comparison.compare(first, second, ends), into)
 
 
 def _read(projections: Node, geometry: Node | None) -> methods.scan.Scan:
-    scan = scans.read_scan(scans.projections_node(projections), geometry)
+    scan = scans.read_scan(sequences.played_by(projections), geometry)
     scan.check()
     return scan
 
 
-def _external(table: dict[str, np.ndarray], options: CBCTOptions) -> methods.sorting.External:
-    cells = {name: values.astype(str).tolist() for name, values in table.items()}
+def _external(cells: dict[str, list[str]], options: CBCTOptions) -> methods.sorting.External:
     if len(cells) > 1:
         return shared_formats.trace.to_trace(cells, options.trace_column)
     values = np.array([shared_formats.tables.number(cell) for column in cells.values() for cell in column])

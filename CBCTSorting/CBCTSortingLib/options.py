@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.options import BinningOptions, Numbers, option
+from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class CBCTOptions(BinningOptions):
+class CBCTOptions(TraceOptions, BinningOptions):
     fps: float | None = option(None, "Projections per second. Replaces the scan's own times.", 0.5, 200)
     position: Literal["auto", "HFS", "HFP", "FFS", "FFP"] = option(
         "auto", "Head or feet first, supine or prone. auto: as the DICOM files say, otherwise HFS."
     )
     equal_counts: bool = option(False, "Give every bin as many projections, as in the paper. Off: equal widths.")
-    flip: bool = option(False, "Swap inhale and exhale.")
     gating: bool = option(True, "Find the breathing and build a volume for each bin. Off: one volume only.")
     signal_only: bool = option(False, "Find the breathing, and build no volumes.")
 
@@ -42,10 +41,6 @@ class CBCTOptions(BinningOptions):
     first_angle: float = option(0.0, "Typed geometry: the source's first angle in degrees; 0 is above.", -360, 360)
     arc: float | None = option(None, "Typed geometry: degrees turned; negative if the angle falls.", -1440, 1440)
     panel_offset: float = option(0.0, "Typed geometry: mm by which the panel is shifted sideways.", -500, 500)
-
-    trace_column: str = option("", "Name or number of the trace's breathing column, where it has several.")
-    trace_offset: float = option(0.0, "Seconds added to the trace's times.", -1e10, 1e10)
-    estimate_trace_offset: bool = option(False, "Find the trace's offset from the projections.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

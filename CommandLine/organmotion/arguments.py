@@ -1,4 +1,4 @@
-"""Arguments that commands share, and flags made from a workflow's options."""
+"""Arguments that commands share, and flags made from a workflow's options and its output."""
 
 import inspect
 from collections.abc import Callable
@@ -10,13 +10,8 @@ import typer
 
 from organmotion.console import reporting
 from OrganMotionLib.options import Options, Spec
+from OrganMotionLib.report.folder import check_free, sparing
 
-Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in DIR.")]
-Scene = Annotated[bool, typer.Option("--scene", help="Add scene.mrb, laid out for viewing in Slicer.")]
-SceneFrames = Annotated[
-    bool, typer.Option("--scene-frames", help="Add the scene with the source frames, and any name burned into them.")
-]
 Trace = Annotated[Path | None, typer.Option(metavar="CSV", help="An external breathing trace: times and values.")]
 Duration = Annotated[float | None, typer.Option(min=0, help="Stop after this many seconds; otherwise on Ctrl+C.")]
 
@@ -24,25 +19,36 @@ Command = Callable[..., None]
 
 
 def command(options_type: type[Options] = Options, bar: bool = True) -> Callable[[Command], Command]:
-    """Gives a command a flag for each option. It is called with them as `options`, and with `progress`."""
+    """Gives a command a flag for each option, and for each field of its `output`. It also gets `progress`."""
 
     def decorate(function: Command) -> Command:
         signature, specs = inspect.signature(function, eval_str=True), options_type.specs()
+        output = signature.parameters.get("output")
+        output_flags = inspect.signature(output.annotation).parameters if output else {}
 
         @wraps(function)
         def run(**arguments: Any) -> None:
-            with reporting(bar) as progress:
+            with reporting(bar) as progress, sparing(_paths_among(arguments)):
                 if specs:
                     arguments["options"] = options_type(**{spec.name: arguments.pop(spec.name) for spec in specs})
+                if arguments.get("out"):
+                    check_free(arguments["out"], arguments["overwrite"])
+                if output:
+                    arguments["output"] = output.annotation(**{name: arguments.pop(name) for name in output_flags})
                 function(**arguments, progress=progress)
 
-        own = [parameter for name, parameter in signature.parameters.items() if name not in ("options", "progress")]
-        parameters = [*own, *map(_flag, specs)]
+        own = [each for name, each in signature.parameters.items() if name not in ("options", "output", "progress")]
+        parameters = [*own, *output_flags.values(), *map(_flag, specs)]
         run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
 
     return decorate
+
+
+def _paths_among(arguments: dict[str, Any]) -> list[Path]:
+    listed = (value if isinstance(value, list) else [value] for value in arguments.values())
+    return [each for values in listed for each in values if isinstance(each, Path)]
 
 
 def _flag(spec: Spec) -> inspect.Parameter:

@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from organmotion.console import tell
-from OrganMotionLib import report
+from organmotion.output import Output
 from OrganMotionLib.job import Job, Progress
-from RespiratoryGatingLib import describe
 from RespiratoryGatingLib.options import BreathingOptions, EchoOptions, SweepOptions
 
 
@@ -28,34 +26,22 @@ def run_gating(
     config: Path | None,
     trace: Path | None,
     options: BreathingOptions | EchoOptions,
-    out: Path,
-    overwrite: bool,
-    scene: bool,
-    scene_frames: bool,
+    output: Output,
     progress: Progress,
 ) -> None:
-    report.folder.check_free(out, overwrite)
-    # MRML takes a second to import, which --help and the check above can do without.
-    from OrganMotionLib.scene.host import remove_node
     from RespiratoryGatingLib.export import export
     from RespiratoryGatingLib.logic import RespiratoryGatingLogic
-    from RespiratoryGatingLib.scene.recordings import remove_recording
+    from RespiratoryGatingLib.scene.recordings import parts_of
 
     logic = RespiratoryGatingLogic()
     table = logic.load_trace(trace) if trace else None
     frames = logic.load_job(paths, config).run(progress.part(0, 0.2))
     job: Job
     if isinstance(options, EchoOptions):
-        job, facts = logic.echo_job(frames[0], options), describe.echo_facts
+        job = logic.echo_job(frames[0], options)
     elif isinstance(options, SweepOptions):
-        job, facts = logic.sweep_job(frames, options, table), describe.facts
+        job = logic.sweep_job(frames, options, table)
     else:
-        job, facts = logic.breathing_job(frames, options, table), describe.facts
-    results = job.run(progress.part(0.2, 0.8))
-    progress.part(0.8, 1, "Writing")
-    if scene and not scene_frames:
-        remove_node(table)
-        for node in frames:
-            remove_recording(node)
-    export(results, out, overwrite=overwrite, scene=scene or scene_frames)
-    tell({**facts(results.summary), "Report": str(out / "report.html")}, describe.notes(results.summary))
+        job = logic.breathing_job(frames, options, table)
+    results = job.run(progress.part(0.2, 0.9))
+    output.write(export, results, progress, [table, *(part for node in frames for part in parts_of(node))])

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from LungParcellationLib import describe
-from organmotion.console import tell
-from OrganMotionLib import report
+from organmotion.output import Output
 from OrganMotionLib.job import Progress
 
 if TYPE_CHECKING:
@@ -28,9 +26,7 @@ Transforms = Annotated[
 ]
 
 
-def start(out: Path, overwrite: bool, cache: Path | None = None, clear_cache: bool = False) -> LungParcellationLogic:
-    report.folder.check_free(out, overwrite)
-    # MRML takes a second to import, which --help and the check above can do without.
+def lung_logic(cache: Path | None = None, clear_cache: bool = False) -> LungParcellationLogic:
     from LungParcellationLib.logic import LungParcellationLogic
 
     logic = LungParcellationLogic(cache or True)
@@ -39,20 +35,7 @@ def start(out: Path, overwrite: bool, cache: Path | None = None, clear_cache: bo
     return logic
 
 
-def finish(
-    results: LungResults, out: Path, overwrite: bool, scene: bool, progress: Progress, sources: Sequence[Any] = ()
-) -> None:
+def finish(results: LungResults, output: Output, progress: Progress, sources: Sequence[Any]) -> None:
     from LungParcellationLib.export import export
 
-    progress.part(0.9, 1, "Writing")
-    remove_sources(sources)
-    export(results, out, overwrite=overwrite, scene=scene)
-    tell({**describe.facts(results.summary), "Report": str(out / "report.html")}, describe.notes(results.summary))
-
-
-def remove_sources(nodes: Sequence[Any]) -> None:
-    """What was loaded stays out of a saved scene."""
-    from OrganMotionLib.scene import host, sequences
-
-    for node in filter(None, nodes):
-        host.remove_node((node.IsA("vtkMRMLSequenceNode") and sequences.browser_of(node)) or node)
+    output.write(export, results, progress, sources)

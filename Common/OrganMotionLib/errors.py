@@ -1,5 +1,8 @@
 """The ways in which a job ends without a result."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Something that the user can mend. The message names the cause and the way out."""
@@ -12,3 +15,20 @@ class WriteFailed(InputError):
 
 class Cancelled(Exception):
     """The user stopped the job."""
+
+
+def refuse(reason: str) -> None:
+    """If there is a reason."""
+    if reason:
+        raise InputError(reason)
+
+
+@contextmanager
+def blaming(culprit: str, is_one_of_many: bool = True) -> Iterator[None]:
+    """Messages from inside say which input they are about."""
+    try:
+        yield
+    except InputError as error:
+        if not is_one_of_many:
+            raise
+        raise InputError(f"{culprit}: {error}") from error

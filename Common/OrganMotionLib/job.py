@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -26,6 +28,21 @@ class Progress:
         part = Progress(self.listener, self._overall(start), self._overall(end), text or self.text)
         part(0)
         return part
+
+    def parts(self, sizes: int | Sequence[float]) -> Iterator[Progress]:
+        """One after another: so many equal ones, or one as long as each size."""
+        ends = list(accumulate([1] * sizes if isinstance(sizes, int) else sizes, initial=0))
+        return (self.part(start / ends[-1], end / ends[-1]) for start, end in pairwise(ends))
+
+    def side_by_side(self, sizes: Sequence[float]) -> list[Progress]:
+        """Parts that run at once, on several threads."""
+        done, total = [0.0] * len(sizes), sum(sizes)
+
+        def hear(number: int, fraction: float, _text: str) -> None:
+            done[number] = fraction * sizes[number]
+            self(sum(done) / total)
+
+        return [Progress(partial(hear, number)) for number in range(len(sizes))]
 
     def _overall(self, fraction: float) -> float:
         return self.start + fraction * (self.end - self.start)

@@ -92,3 +92,13 @@ class BinningOptions(Options):
     sort_by: Literal["phase", "amplitude"] = option("phase", "Sort by time within the breath, or by its depth.")
     phase_zero: Literal["end-exhale", "end-inhale"] = option("end-exhale", "Where phase 0 and bin 0 lie.")
     reject_irregular: bool = option(True, "Give coughs and irregular breaths bin -1, which is left out.")
+    flip: bool = option(False, "Swap inhale and exhale.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceOptions(Options):
+    """How an external trace is read."""
+
+    trace_column: str = option("", "Name or number of the trace's breathing column, where it has several.")
+    trace_offset: float = option(0.0, "Seconds added to the trace's times.", -1e10, 1e10)
+    estimate_trace_offset: bool = option(False, "Find the trace's offset in seconds from the images.")

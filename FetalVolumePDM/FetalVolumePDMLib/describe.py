@@ -1,6 +1,6 @@
 """A result's summary in words, for the panel, the report and the command line."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 SYNTHETIC = "The built-in prior is synthetic, and not validated on foetuses."
@@ -27,11 +27,6 @@ def facts(summary: Mapping[str, Any]) -> dict[str, str]:
         distance, area = check["distance_mm"], check["area_difference_percent"]
         lines[f"Check {number}"] = f"{verdict}; {distance:.2f} mm apart, area {area:+.0f}%"
     return {name: line.format_map(summary) for name, line in lines.items()}
-
-
-def text(summary: Mapping[str, Any], translate: Callable[[str], str]) -> str:
-    lines = [f"{translate(name)}: {value}" for name, value in facts(summary).items()]
-    return "\n".join([*lines, *map(translate, notes(summary))])
 
 
 def _model_facts(summary: Mapping[str, Any]) -> dict[str, str]:

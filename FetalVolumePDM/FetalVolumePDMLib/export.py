@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import OrganMotionLib.formats as shared_formats
 from FetalVolumePDMLib import describe, formats, methods
 from FetalVolumePDMLib.scene.results import UNCERTAINTY, VolumeResults
 from FetalVolumePDMLib.scene.shape_model import ModelResults
 from OrganMotionLib import report
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.export import exporting
 from OrganMotionLib.scene import models
-from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.tables import columns_of
 
@@ -23,52 +22,38 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SECTIONS, MODES_SHOWN = 8, 4
+NODE_FILES = {"surface": "liver.vtp", "segmentation": "liver.seg.nrrd", "residuals": "residuals.csv"}
 
 
 def export(
     results: VolumeResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False, image: Node = None
 ) -> None:
     """`scene` adds the whole scene as it stands, laid out on these results, with `image` behind them."""
-    summary = results.summary
-    if not all(results[role] for role in ("surface", "segmentation", "residuals", "outlines")):
+    if not all(results[role] for role in (*NODE_FILES, "outlines")):
         raise InputError("There are no results to export, or some were deleted. Fit the contours first.")
-    with report.folder.result_folder(Path(folder), overwrite, summary) as staging:
-        save_node(results["surface"], staging / "liver.vtp")
-        save_node(results["segmentation"], staging / "liver.seg.nrrd")
-        shared_formats.tables.write_table(staging / "residuals.csv", columns_of(results["residuals"]))
+    if image:
+        results.note_inputs(image=[image])
+    with exporting(results, "Foetal liver volume", folder, overwrite, scene) as out:
+        out.write_nodes(NODE_FILES)
         surface = methods.mesh.Mesh(*models.mesh_of(results["surface"]))
-        figures = {
+        out.figures = {
             "The fitted surface from three sides, coloured by its uncertainty.": _surface_figure(results, surface),
             "Each section as drawn (orange) and as fitted (blue).": _sections_figure(results, surface),
         }
         if results["growth"]:
-            figures["The volume and its 90% interval, with the chart's 5th to 95th centiles."] = _chart_figure(results)
-        _write_report(staging, "Foetal liver volume", summary, figures)
-        if scene:
-            results.show(image)
-            save_scene(staging / "scene.mrb")
+            caption = "The volume and its 90% interval, with the chart's 5th to 95th centiles."
+            out.figures[caption] = _chart_figure(results)
 
 
 def export_model(results: ModelResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False) -> None:
     model = results.model
-    with report.folder.result_folder(Path(folder), overwrite, results.summary) as staging:
-        (staging / "model.npz").write_bytes(formats.model_file.to_bytes(model))
-        shared_formats.tables.write_table(staging / "modes.csv", model.mode_table())
-        figures = {"The first modes, at two standard deviations either way.": _modes_figure(model)}
+    with exporting(results, "Liver shape model", folder, overwrite, scene) as out:
+        (out.folder / "model.npz").write_bytes(formats.model_file.to_bytes(model))
+        out.write_table("modes.csv", model.mode_table())
+        out.figures["The first modes, at two standard deviations either way."] = _modes_figure(model)
         if errors := methods.training.error_table(model):
-            shared_formats.tables.write_table(staging / "leave-one-out.csv", errors)
-            figures["Each liver's error under a model of the others: mean and SD."] = _errors_figure(errors)
-        _write_report(staging, "Liver shape model", results.summary, figures)
-        if scene:
-            results.show()
-            save_scene(staging / "scene.mrb")
-
-
-def _write_report(folder: Path, title: str, summary: Mapping[str, Any], figures: Mapping[str, Figure]) -> None:
-    facts, notes = describe.facts(summary), describe.notes(summary)
-    report.page.write_page(
-        folder / "report.html", title, facts=facts, notes=notes, figures=figures, options=summary["options"]
-    )
+            out.write_table("leave-one-out.csv", errors)
+            out.figures["Each liver's error under a model of the others: mean and SD."] = _errors_figure(errors)
 
 
 def _plot_surface(axes: Any, mesh: methods.mesh.Mesh, view: np.ndarray, values: np.ndarray, **style: Any) -> Any:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +13,13 @@ from FetalVolumePDMLib.options import FEWEST_LIVERS, FitOptions, ModelOptions
 from FetalVolumePDMLib.scene import drawing, inputs
 from FetalVolumePDMLib.scene.results import LIVER_COLOUR, VolumeResults
 from FetalVolumePDMLib.scene.shape_model import ModelResults
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import InputError, blaming, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.options import Options
 from OrganMotionLib.paths import existing
 from OrganMotionLib.scene import host, markups, models, segmentations
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.tables import columns_of, set_columns
+from OrganMotionLib.scene.tables import add_table, cells_of
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
 _file = partial(existing, folder_too=False)
@@ -80,12 +79,11 @@ class FetalVolumePDMLogic:
         into: Node | None = None,
     ) -> Job[VolumeResults]:
         """A node among `left_out` is only compared with the fit, even if it is among `contours` too."""
-        if reason := self.why_not_ready(contours, left_out):
-            raise InputError(reason)
+        refuse(self.why_not_ready(contours, left_out))
         fitted = {node: inputs.read_contours(node) for node in _drawn(contours, left_out)}
         checked = [inputs.read_contours(node) for node in _drawn(left_out)]
         shapes, fingerprint = ModelResults(model).model if model else None, self.fingerprint(contours, left_out, model)
-        table = {name: values.astype(str).tolist() for name, values in columns_of(chart).items()} if chart else None
+        table = cells_of(chart) if chart else None
 
         def compute(progress: Progress) -> tuple[methods.pipeline.Outcome, list[Node]]:
             owned = [(node, loop) for node, read in fitted.items() for loop in read()]
@@ -98,6 +96,7 @@ class FetalVolumePDMLogic:
         def write(computed: tuple[methods.pipeline.Outcome, list[Node]]) -> VolumeResults:
             (outcome, flagged), results = computed, VolumeResults.into(into)
             results.write(outcome, options, fingerprint)
+            results.note_inputs(contours=contours, left_out=left_out, model=[model], chart=[chart])
             for node in fitted:
                 if node.IsA(inputs.CURVE):
                     drawing.flag(node, node in flagged)
@@ -111,14 +110,14 @@ class FetalVolumePDMLogic:
             raise InputError(f"Too few livers: {len(livers)}. A model takes {FEWEST_LIVERS} or more.")
         reads = []
         for number, node in enumerate(livers):
-            with _blaming("Liver", number):
+            with blaming(f"Liver {number + 1}"):
                 reads.append(inputs.read_liver(node, options.segment))
 
         def compute(progress: Progress) -> methods.model.ShapeModel:
             meshes, reading = [], progress.part(0, 0.1, "Finding the surfaces")
             for number, read in enumerate(reads):
                 reading(number / len(reads))
-                with _blaming("Liver", number):
+                with blaming(f"Liver {number + 1}"):
                     meshes.append(methods.training.solid(*read()))
             return methods.training.build(meshes, options, progress.part(0.1, 1))
 
@@ -137,7 +136,7 @@ class FetalVolumePDMLogic:
             meshes = []
             for number, path in enumerate(files):
                 progress.part(number / len(files), 1, "Reading")
-                with _blaming("Liver", number):
+                with blaming(f"Liver {number + 1}"):
                     meshes.append(methods.training.solid(*formats.livers.read_surface(path, segment)))
             return meshes
 
@@ -153,7 +152,7 @@ class FetalVolumePDMLogic:
         """The curves of .mrk.json files, and the segments of label files. Nodes get `name`, not their file's."""
         loops, masks = [], []
         for number, path in enumerate(map(_file, paths)):
-            with _blaming("File", number, len(paths) > 1):
+            with blaming(f"File {number + 1}", len(paths) > 1):
                 if path.suffix.lower() == ".json":
                     loops += _closed_curves(path)
                 else:
@@ -171,9 +170,7 @@ class FetalVolumePDMLogic:
 
     def load_chart(self, path: str | Path) -> Node:
         chart = formats.chart_file.read_chart(_file(path))
-        table = host.add_node("vtkMRMLTableNode", "Own growth chart")
-        set_columns(table, {"weeks": chart.weeks, "mean_ml": chart.mean, "sd_ml": chart.sd})
-        return table
+        return add_table("Own growth chart", {"weeks": chart.weeks, "mean_ml": chart.mean, "sd_ml": chart.sd})
 
     def sample_job(self) -> Job[tuple[Node, Node, list[Node]]]:
         """A generated 3D ultrasound of a phantom liver, its long axis, and the protocol's three sections of it."""
@@ -221,11 +218,3 @@ def _add_model(model: methods.model.ShapeModel, options: Options | None = None) 
     )
     results.write(model, options or Options())
     return results
-
-
-@contextmanager
-def _blaming(what: str, index: int, is_one_of_many: bool = True) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what} {index + 1}: {error}" if is_one_of_many else str(error)) from error

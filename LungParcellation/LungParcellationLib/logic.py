@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,33 +19,18 @@ from LungParcellationLib.options import (
     RegisterOptions,
     SubjectOptions,
 )
-from LungParcellationLib.scene import scans, templates, transforms
+from LungParcellationLib.scene import sample, scans, templates, transforms
 from LungParcellationLib.scene.results import MarkerResults, ParcellationResults, PetResults, RegistrationResults
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import InputError, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host, markups
+from OrganMotionLib.scene import host, markups, sequences, texts
 from OrganMotionLib.scene.host import Node
 
 Scan = Node | Sequence[Node] | str | Path
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 MOST_POINTS = 50
-
-
-def default_cache() -> Path:
-    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
-    return Path(root, "organmotion", "registrations")
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A cohort's sequences; and of a patient outside it, the 4D scan, its end-exhale CT and two lesions."""
-
-    subjects: list[Node]
-    patient_scan: Node
-    patient: Node
-    lesions: Node
 
 
 class LungParcellationLogic:
@@ -57,7 +41,7 @@ class LungParcellationLogic:
     """
 
     def __init__(self, cache: str | Path | bool = True) -> None:
-        self.cache = default_cache() if cache is True else Path(cache) if cache else None
+        self.cache = formats.cache.default_folder() if cache is True else Path(cache) if cache else None
 
     def load(self, path: str | Path, name: str = "Subject") -> Node:
         return self.load_job([path], name).run()
@@ -107,10 +91,10 @@ class LungParcellationLogic:
 
     def load_template(self, path: str | Path) -> Node:
         data = formats.template_file.read_bytes(existing(path))
-        return templates.set_template(host.add_node(templates.CLASS_NAME, "Motion template"), data)
+        return templates.set_template(host.add_node(texts.TEXT, "Motion template"), data)
 
     def load_transforms(self, path: str | Path) -> Node:
-        return transforms.load_transforms(existing(path), "Ready transforms")
+        return sequences.load_sequence(existing(path), "Ready transforms")
 
     def load_points(self, path: str | Path, name: str) -> Node:
         """From a .mrk.json file or a table."""
@@ -122,25 +106,9 @@ class LungParcellationLogic:
             raise InputError("The file holds no points. Place them in a point list, and save that.")
         return markups.add_markups("Fiducial", np.vstack(lists), name)
 
-    def sample_job(self, voxel: float = 5.0) -> Job[Sample]:
+    def sample_job(self, voxel: float = 5.0) -> Job[sample.Sample]:
         """Generated torsos, in voxels of about `voxel` mm."""
-
-        def compute(progress: Progress) -> list[list[methods.grid.Volume]]:
-            torsos = [*methods.phantom.cohort(voxel), methods.phantom.patient(0.8 * voxel)]
-            parts = np.linspace(0, 1, len(torsos) + 1)
-            return [
-                each.scan(progress.part(parts[n], parts[n + 1], "Generating torsos")) for n, each in enumerate(torsos)
-            ]
-
-        def write(made: list[list[methods.grid.Volume]]) -> Sample:
-            return Sample(
-                [scans.add_scan(gates, f"Phantom {number}") for number, gates in enumerate(made[:-1], 1)],
-                scans.add_scan(made[-1], "Phantom patient 4D"),
-                scans.add_scan(made[-1][:1], "Phantom patient CT"),
-                markups.add_markups("Fiducial", methods.phantom.patient().lesions.T, "Phantom lesions"),
-            )
-
-        return _job(compute, write)
+        return Job(_serial(partial(sample.generate, voxel)), sample.add_sample)
 
     def clear_cache(self) -> int:
         """Returns the bytes freed."""
@@ -186,12 +154,11 @@ class LungParcellationLogic:
         into: Node | None = None,
     ) -> Job[RegistrationResults]:
         """`landmarks` are the fixed and the moving point list."""
-        _refuse(self.why_not_register(fixed, moving, landmarks))
+        refuse(self.why_not_register(fixed, moving, landmarks))
         images = scans.read_volume(fixed), scans.read_volume(moving)
         pairs = (markups.world_points(landmarks[0]).T, markups.world_points(landmarks[1]).T) if landmarks else None
-        return _job(
-            lambda progress: methods.pair.register_pair(*images, options, pairs, progress),
-            lambda found: _written(RegistrationResults.into(into), found, options),
+        return RegistrationResults.job(
+            _serial(partial(methods.pair.register_pair, *images, options, pairs)), into, options
         )
 
     def parcellation_job(
@@ -208,7 +175,7 @@ class LungParcellationLogic:
             found = parcellate(progress)
             return found, formats.template_file.to_bytes(found.template)
 
-        return _job(compute, lambda found: _written(ParcellationResults.into(into), *found, options))
+        return ParcellationResults.job(_serial(compute), into, options)
 
     def marker_job(
         self,
@@ -224,7 +191,7 @@ class LungParcellationLogic:
 
         `image` is the patient's volume or sequence; None if the patient is the template's reference subject.
         """
-        _refuse(self.why_not_markers(template, lesions))
+        refuse(self.why_not_markers(template, lesions))
         points, gates = _points(lesions), []
         if image is not None:
             gates = scans.read_gates(image if image.IsA("vtkMRMLSequenceNode") else [image])
@@ -244,7 +211,7 @@ class LungParcellationLogic:
             exhale = methods.body.find_exhale(gates, progress.part(0, 0)) if len(gates) > 1 else 0
             return methods.advice.advise(found, gates[exhale] if gates else None, points, options, progress)
 
-        return _job(compute, lambda advice: _written(MarkerResults.into(into), advice, options))
+        return MarkerResults.job(_serial(compute), into, options)
 
     def pet_job(
         self,
@@ -256,25 +223,25 @@ class LungParcellationLogic:
         into: Node | None = None,
     ) -> Job[PetResults]:
         """Without `lesions`, two go in each lung. `sites` are tried beside a marker in each region."""
-        _refuse(self.why_not_subjects([subject], 4))
+        refuse(self.why_not_subjects([subject], 4))
         settings = replace(options.only(ParcellationOptions), robustness=False)
         parcellate = self._parcellator([subject], settings, ready_transforms)
         places, markers = (
             _points(node) if node and node.GetNumberOfDefinedControlPoints() else None for node in (lesions, sites)
         )
-        return _job(
-            lambda progress: methods.pet.study(
-                parcellate(progress.part(0, 0.5)), options, places, markers, progress.part(0.5, 1)
-            ),
-            lambda study: _written(PetResults.into(into), study, options),
-        )
+
+        def compute(progress: Progress) -> methods.pet.Study:
+            found = parcellate(progress.part(0, 0.5))
+            return methods.pet.study(found, options, places, markers, progress.part(0.5, 1))
+
+        return PetResults.job(_serial(compute), into, options)
 
     def _parcellator(
         self, subjects: Sequence[Scan], options: ParcellationOptions, ready: Sequence[Node | None]
     ) -> Callable[[Progress], methods.parcellation.Parcellation]:
         if not isinstance(subjects, list | tuple):
             subjects = [subjects]
-        _refuse(self.why_not_subjects(subjects))
+        refuse(self.why_not_subjects(subjects))
         if len(ready) not in (0, len(subjects)):
             raise InputError(f"Give ready transforms for each of the {len(subjects)} subjects, or for none.")
         cohort = [_subject(*pair) for pair in zip(subjects, ready or [None] * len(subjects), strict=True)]
@@ -299,17 +266,12 @@ def _subject(scan: Scan, ready: Node | None) -> methods.motion.Subject:
     return methods.motion.Subject(lambda _: gates, transforms.read_transforms(ready, to_world) if ready else [])
 
 
-def _job(compute: Callable[[Progress], Any], write: Callable[[Any], Result]) -> Job[Result]:
-    def serially(progress: Progress) -> Any:
+def _serial(compute: Callable[[Progress], Outcome]) -> Callable[[Progress], Outcome]:
+    def on_one_blas_thread(progress: Progress) -> Outcome:
         with shared_methods.parallel.serial_blas():
             return compute(progress)
 
-    return Job(serially, write)
-
-
-def _written(results: Any, *outcome: Any) -> Any:
-    results.write(*outcome)
-    return results
+    return on_one_blas_thread
 
 
 def _points(node: Node) -> np.ndarray:
@@ -317,8 +279,3 @@ def _points(node: Node) -> np.ndarray:
     if len(points) > MOST_POINTS or not np.isfinite(points).all():
         raise InputError(f"Lesions and sites are at most {MOST_POINTS} points with numbers for coordinates. Use fewer.")
     return points.T
-
-
-def _refuse(reason: str) -> None:
-    if reason:
-        raise InputError(reason)

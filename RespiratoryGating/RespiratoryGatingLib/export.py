@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-import OrganMotionLib.formats as shared_formats
 from OrganMotionLib import report
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.export import Export, exporting, signal_figure
 from OrganMotionLib.scene import sequences
-from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.tables import columns_of
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
-from RespiratoryGatingLib import describe, formats
+from RespiratoryGatingLib import formats
 from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.scene.results import GatingResults
@@ -22,66 +20,57 @@ from RespiratoryGatingLib.scene.results import GatingResults
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NODE_FILES = {"volume": "volume.nrrd", "volumes": "volumes.seq.nrrd", "coverage_maps": "coverage.seq.nrrd"}
+NODE_FILES = {
+    "volume": "volume.nrrd",
+    "volumes": "volumes.seq.nrrd",
+    "coverage": "coverage.csv",
+    "coverage_maps": "coverage.seq.nrrd",
+    "cycle": "cycle.seq.nrrd",
+}
 
 
 def export(
     results: GatingResults | EchoResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False
 ) -> None:
     """`scene` adds the whole scene as it stands, laid out on these results."""
-    if not results.summary:
-        raise InputError("There are no results to export yet. Run the job first.")
-    with report.folder.result_folder(Path(folder), overwrite, results.summary) as staging:
-        if signal := results.signal:
-            shared_formats.tables.write_table(staging / "signal.csv", signal)
+    title = "3D ultrasound" if results["volume"] else "Breathing from ultrasound"
+    with exporting(
+        results, "Slow-motion echo" if isinstance(results, EchoResults) else title, folder, overwrite, scene
+    ) as out:
+        out.write_table("signal.csv", results.signal)
+        out.write_nodes(NODE_FILES)
         if isinstance(results, EchoResults):
-            _write_echo(results, staging)
+            _add_echo(results, out)
         else:
-            _write_gating(results, staging)
-        if scene:
-            results.show()
-            save_scene(staging / "scene.mrb")
+            _add_gating(results, out)
 
 
-def _write_gating(results: GatingResults, folder: Path) -> None:
-    summary = results.summary
-    if results["coverage"]:
-        shared_formats.tables.write_table(folder / "coverage.csv", columns_of(results["coverage"]))
-    for role, name in NODE_FILES.items():
-        if results[role]:
-            save_node(results[role], folder / name)
+def _add_gating(results: GatingResults, out: Export) -> None:
     if results["gated_frames"]:
         gated = recordings.read_recording(results["gated_frames"], None, with_poses=True)
-        formats.plus.write_plus(folder / "gated-frames.igs.mha", gated)
-    report.page.write_page(
-        folder / "report.html",
-        "3D ultrasound" if results["volume"] else "Breathing from ultrasound",
-        facts=describe.facts(summary),
-        notes=describe.notes(summary),
-        figures=_figures(results),
-        options=summary["options"],
-    )
+        formats.plus.write_plus(out.folder / "gated-frames.igs.mha", gated)
+    if results["signal"] and results["m_mode"] and results["picture"]:
+        out.figures["The breathing signal, under the M-mode strip."] = signal_figure(results, results.signal, "m_mode")
+        out.figures["Where the M-mode line runs, and what each bin holds."] = _bins_figure(results)
+    if results["volume"]:
+        caption = "Sections across the sweep." if results["volumes"] else "The ungated volume."
+        out.figures[caption] = _volume_figure(results)
 
 
-def _write_echo(results: EchoResults, folder: Path) -> None:
-    summary, figures = results.summary, {}
+def _add_echo(results: EchoResults, out: Export) -> None:
     if results["signal"]:
-        figures["The embedding's loop, and each frame's phase. Frames left out are red."] = _loop_figure(results)
+        out.figures["The embedding's loop, and each frame's phase. Frames left out are red."] = _loop_figure(results)
     if results["cycle"]:
-        cycle = recordings.read_recording(results["cycle"], None, with_poses=False)
+        summary, cycle = results.summary, recordings.read_recording(results["cycle"], None, with_poses=False)
         assert cycle.times is not None
         period, slowdown = 60 / summary["beats_per_minute"], summary["options"]["slow_motion"]
-        save_node(results["cycle"], folder / "cycle.seq.nrrd")
-        formats.video.write_video(folder / "cycle.mp4", cycle.frames, cycle.times, period, slowdown)
-        figure, axes = report.plots.panels(3.2, columns=3)
+        formats.video.write_video(out.folder / "cycle.mp4", cycle.frames, cycle.times, period, slowdown)
+        out.figures["The merged cycle."], axes = report.plots.panels(3.2, columns=3)
         systole = np.abs(cycle.times - period * summary["end_systole_phase"]).argmin()
         report.plots.plot_image(axes[0], cycle.frames[0], "End-diastole")
         report.plots.plot_image(axes[1], cycle.frames[systole], "End-systole")
         middle = np.column_stack([frame[:, frame.shape[1] * 11 // 20] for frame in cycle.frames])
         report.plots.plot_image(axes[2], middle, "M-mode of the merged cycle", aspect="auto")
-        figures["The merged cycle."] = figure
-    facts, options = describe.echo_facts(summary), summary["options"]
-    report.page.write_page(folder / "report.html", "Slow-motion echo", facts=facts, figures=figures, options=options)
 
 
 def _loop_figure(results: EchoResults) -> Figure:
@@ -92,29 +81,6 @@ def _loop_figure(results: EchoResults) -> Figure:
         axes.scatter(x, y, 8, np.where(table["beat"] < 0, "tab:red", "tab:blue"))
     loop.set(xlabel="LLE 1", ylabel="LLE 2")
     course.set(xlabel="Time (s)", ylabel="Phase")
-    return figure
-
-
-def _figures(results: GatingResults) -> dict[str, Figure]:
-    figures = {}
-    if results["signal"] and results["m_mode"] and results["picture"]:
-        figures["The breathing signal, under the M-mode strip."] = _signal_figure(results)
-        figures["Where the M-mode line runs, and what each bin holds."] = _bins_figure(results)
-    if results["volume"]:
-        figures["Sections across the sweep." if results["volumes"] else "The ungated volume."] = _volume_figure(results)
-    return figures
-
-
-def _signal_figure(results: GatingResults) -> Figure:
-    figure, (strip, curve) = report.plots.panels(5.5, rows=2, sharex=True)
-    signal = results.signal
-    report.plots.plot_image(
-        strip, own_voxels(results["m_mode"])[0], "", aspect="auto", extent=(0, np.ptp(signal["time_s"]), 0, 1)
-    )
-    if results["trace"]:
-        curve.plot(*columns_of(results["trace"]).values(), color="0.6", linewidth=1, label="external trace")
-    report.plots.plot_signal(curve, signal, results.summary)
-    curve.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
     return figure
 
 

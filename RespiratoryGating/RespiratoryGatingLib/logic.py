@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 import OrganMotionLib.formats as shared_formats
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import blaming, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host
+from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.tables import columns_of, set_columns
+from OrganMotionLib.scene.tables import add_table, cells_of
 from RespiratoryGatingLib import formats, methods
 from RespiratoryGatingLib.options import BreathingOptions, ClipOptions, EchoOptions, LiveOptions, SweepOptions
 from RespiratoryGatingLib.scene import recordings
@@ -72,14 +72,9 @@ class RespiratoryGatingLogic:
 
         def compute(progress: Progress) -> list[methods.recording.Recording | None]:
             read = []
-            for number, path in enumerate(files):
-                try:
-                    part = progress.part(number / len(files), (number + 1) / len(files), "Reading")
+            for path, name, part in zip(files, names, progress.part(0, 1, "Reading").parts(len(files)), strict=True):
+                with blaming(name, len(files) > 1):
                     read.append(formats.reading.read_recording(path, settings, part))
-                except InputError as error:
-                    if len(files) == 1:
-                        raise
-                    raise InputError(f"{names[number]}: {error}") from error
             return read
 
         def write(read: list[methods.recording.Recording | None]) -> list[Node]:
@@ -106,10 +101,7 @@ class RespiratoryGatingLogic:
         return Job(compute, lambda recording: recordings.add_recording(recording, f"Phantom {kind}"))
 
     def load_trace(self, path: str | Path) -> Node:
-        columns = shared_formats.tables.read_table(existing(path))
-        table = host.add_node("vtkMRMLTableNode", "Breathing trace")
-        set_columns(table, columns)
-        return table
+        return add_table("Breathing trace", shared_formats.tables.read_table(existing(path)))
 
     def is_sweep(self, frames: Inputs, options: SweepOptions) -> bool:
         """Whether these frames have places in space, tracked or typed."""
@@ -145,17 +137,12 @@ class RespiratoryGatingLogic:
         return self._job(frames, options, trace, into, sweep=options)
 
     def echo_job(self, frames: Node, options: EchoOptions, into: Node | None = None) -> Job[EchoResults]:
-        if reason := self.why_not_ready(frames, options):
-            raise InputError(reason)
-        node = recordings.frames_node(frames)
+        refuse(self.why_not_ready(frames, options))
+        node = sequences.played_by(frames)
         recording = recordings.read_recording(node, options.fps, with_poses=False)
-
-        def write(cycle: methods.echo.Cycle) -> EchoResults:
-            results = EchoResults.into(into)
-            results.write(cycle, options, node)
-            return results
-
-        return Job(lambda progress: methods.echo.merge_beats(recording, options, progress), write)
+        return EchoResults.job(
+            lambda progress: methods.echo.merge_beats(recording, options, progress), into, options, node
+        )
 
     def _job(
         self,
@@ -165,11 +152,10 @@ class RespiratoryGatingLogic:
         into: Node | None,
         sweep: SweepOptions | None,
     ) -> Job[GatingResults]:
-        if reason := self.why_not_ready(frames, options, trace):
-            raise InputError(reason)
+        refuse(self.why_not_ready(frames, options, trace))
         nodes = _listed(frames)
         read = [recordings.read_recording(node, options.fps, with_poses=sweep is not None) for node in nodes]
-        table = {name: values.astype(str).tolist() for name, values in columns_of(trace).items()} if trace else None
+        table = cells_of(trace) if trace else None
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
             external = None if table is None else shared_formats.trace.to_trace(table, options.trace_column)
@@ -177,14 +163,9 @@ class RespiratoryGatingLogic:
                 return methods.pipeline.build_sweep(read, sweep, external, progress)
             return methods.pipeline.find_breathing(read, options, external, progress)
 
-        def write(outcome: methods.pipeline.Outcome) -> GatingResults:
-            results = GatingResults.into(into)
-            results.write(outcome, options, nodes)
-            return results
-
-        return Job(compute, write)
+        return GatingResults.job(compute, into, options, nodes, trace=[trace])
 
 
 def _listed(frames: Inputs) -> list[Node]:
     nodes = frames if isinstance(frames, list | tuple) else [frames]
-    return list(dict.fromkeys(recordings.frames_node(node) for node in nodes if node is not None))
+    return list(dict.fromkeys(sequences.played_by(node) for node in nodes if node is not None))

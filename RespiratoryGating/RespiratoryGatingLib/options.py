@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.options import BinningOptions, Numbers, Options, option
+from OrganMotionLib.options import BinningOptions, Numbers, Options, TraceOptions, option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,19 +23,15 @@ class ClipOptions(RegionOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BreathingOptions(ClipOptions, BinningOptions):
+class BreathingOptions(TraceOptions, ClipOptions, BinningOptions):
     method: Literal["auto", "ltsa", "laplacian", "template"] = option(
         "auto", "How breathing is found. auto needs no tuning; the others are the methods of Wu et al. 2015."
     )
-    flip: bool = option(False, "Swap inhale and exhale.")
     downsampling: int = option(16, "ltsa, laplacian: pixels averaged along each side.", 1, 64)
     neighbours: int = option(64, "ltsa, laplacian: frames in a neighbourhood; at most a third of them all.", 4, 256)
     trace_use: Literal["compare", "replace"] = option(
         "compare", "Compare the external trace with the signal from the images, or gate with it instead."
     )
-    trace_column: str = option("", "Name or number of the trace's breathing column, where it has several.")
-    trace_offset: float = option(0.0, "Seconds added to the trace's times.", -1e10, 1e10)
-    estimate_trace_offset: bool = option(False, "Find the trace's offset from the images.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,7 +54,7 @@ def check_live() -> None:
         session.clock = partial(float, number / 10)
         session.feed(frame[None], np.eye(4), 1000 + number / 10)
         sent.append(
-            (session.gate_node.GetText() == "OPEN", session.signal_node.GetMatrixTransformToParent().GetElement(0, 3))
+            (session.gate_node.GetText() == "OPEN", matrix_from(session.signal_node.GetMatrixTransformToParent)[0, 3])
         )
     is_open, amplitude = np.array(sent).T
     assert not is_open[:80].any(), "the gate opened while learning"

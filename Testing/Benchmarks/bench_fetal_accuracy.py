@@ -14,7 +14,8 @@ import SimpleITK as sitk
 from FetalVolumePDMLib.formats.livers import read_surface
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 from FetalVolumePDMLib.methods import phantom, pipeline, protocol, training
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, voxelise
+from FetalVolumePDMLib.methods.mesh import Mesh
+from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import FitOptions, ModelOptions
 from FetalVolumePDMLib.scene.drawing import add_contours
 from FetalVolumePDMLib.scene.inputs import read_contours

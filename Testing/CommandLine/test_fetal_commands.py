@@ -8,7 +8,8 @@ import SimpleITK as sitk
 from cli import fail, succeed
 from FetalVolumePDMLib.formats.livers import read_surface
 from FetalVolumePDMLib.methods import phantom, protocol
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, voxelise
+from FetalVolumePDMLib.methods.mesh import Mesh
+from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 
 TO_LPS = (-1, -1, 1)
 

@@ -11,6 +11,7 @@ import qt
 import slicer
 
 SCREENSHOTS = Path(__file__).resolve().parents[2] / "build" / "screenshots"
+COMMAND = Path(__file__).resolve().parents[2] / ".venv" / "bin" / "organmotion"
 
 
 def idle(seconds):
@@ -42,16 +43,33 @@ class PanelTest(unittest.TestCase):
         sys.excepthook = lambda *error: (self.raised.append(error[1]), sys.__excepthook__(*error))
         idle(0.05)
 
+    def use_page(self, page):
+        self.panel, self.ui = page, page.ui
+
     def tearDown(self):
         self.wait()
         self.assertEqual(self.raised, [])
 
     def wait(self, limit=180):
         deadline = time.monotonic() + limit
-        while self.panel.runner.busy:
+        while self.panel.runner.is_working:
             self.assertLess(time.monotonic(), deadline, "the job did not end")
             idle(0.02)
         idle(0.02)
+
+    def assert_cancel_is_quick(self, *, after):
+        """The panel is free at once, the worker stops within a second, and the scene is as it was."""
+        count = node_count()
+        self.click(self.ui.apply, wait=False)
+        idle(after)
+        self.assertTrue(self.ui.progress.visible)
+        started = time.monotonic()
+        self.click(self.ui.cancel, wait=False)
+        idle(0.1)
+        self.assertTrue(self.ui.apply.enabled)
+        self.wait()
+        self.assertLess(time.monotonic() - started, 1)
+        self.assertEqual(node_count(), count)
 
     def click(self, button, *, wait=True, choosing=None):
         """`choosing` is the file or folder to pick in the dialog that the button opens."""
@@ -76,6 +94,7 @@ class PanelTest(unittest.TestCase):
     def run_job(self, button, **how):
         self.click(button, **how)
         self.assertEqual(self.ui.status.styleSheet, "", self.ui.status.text)
+        idle(0.15)  # the views are laid out once more
 
     def reopen_scene(self):
         path = str(self.folder / "saved.mrb")

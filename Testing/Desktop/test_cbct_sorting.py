@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import SimpleITK as sitk
 import slicer
@@ -56,16 +54,8 @@ class CBCTSortingPanel(PanelTest):
 
     def test_cancel_is_quick_and_leaves_the_scene_alone(self):
         self.run_job(self.ui.sample)
-        count = node_count()
-        for delay in (0.2, 2):
-            self.click(self.ui.apply, wait=False)
-            self.wait_for_preview()
-            idle(delay)
-            started = time.monotonic()
-            self.click(self.ui.cancel)
-            self.assertLess(time.monotonic() - started, 1)
-            self.assertEqual(node_count(), count)
-            self.assertTrue(self.ui.apply.enabled)
+        for delay in (0.1, 1, 2.5):
+            self.assert_cancel_is_quick(after=delay)
 
     def test_files_with_geometry_and_trace_and_export(self):
         made = phantom.scan(200, 64)
@@ -79,7 +69,7 @@ class CBCTSortingPanel(PanelTest):
             f"{views}</RTKThreeDCircularGeometry>"
         )
         np.savetxt(self.folder / "belt.csv", np.c_[made.scan.times, made.amplitude], delimiter=";")
-        self.run_job(self.ui.open_file, choosing=self.folder / "scan.mha")
+        self.run_job(self.ui.open_files, choosing=self.folder / "scan.mha")
         self.assertIn("no geometry", self.ui.status.text)
         self.run_job(self.ui.open_geometry, choosing=self.folder / "geometry.xml")
         self.assertIn("frame rate", self.ui.status.text)

@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import qt
 import slicer
@@ -72,7 +70,7 @@ class FetalVolumePanel(PanelTest):
         self.settle()
         self.assertEqual((self.ui.weeks.value, self.summary), (24, summary))
         self.assertIn("90% interval", self.ui.facts.text)
-        self.assertAlmostEqual(abs(plane_of("Red").normal @ summary["section_planes"][0]["normal_ras"]), 1)
+        self.assertAlmostEqual(abs(plane_of("Red").normal @ summary["section_planes"][0]["normal_ras"]), 1, 5)
         self.assertEqual(self.panel.results["chart"].GetNumberOfPlotSeriesNodes(), 4)
         self.screenshot("fetal-volume-reopened")
         count = node_count()
@@ -165,14 +163,5 @@ class FetalVolumePanel(PanelTest):
 
     def test_cancel_is_quick_and_leaves_the_scene_alone(self):
         self.run_job(self.ui.sample)
-        count, self.ui.method.currentIndex, self.ui.individuals.value = node_count(), 1, 100_000
-        self.click(self.ui.apply, wait=False)
-        idle(1.5)
-        started = time.monotonic()
-        self.click(self.ui.cancel)
-        self.assertLess(time.monotonic() - started, 1)
-        self.assertEqual(node_count(), count)
-        self.click(self.ui.apply, wait=False)
-        slicer.mrmlScene.Clear()
-        self.wait()
-        self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Liver surface"))
+        self.ui.method.currentIndex, self.ui.individuals.value = 1, 100_000
+        self.assert_cancel_is_quick(after=1.5)

@@ -2,12 +2,11 @@ import socket
 import subprocess
 import time
 import unittest
-from pathlib import Path
 
 import numpy as np
 import slicer
 
-from desktop import PanelTest, idle, shown_in
+from desktop import COMMAND, PanelTest, idle, shown_in
 from OrganMotionLib.scene import sequences
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.scene.echo import EchoResults
@@ -15,7 +14,6 @@ from RespiratoryGatingLib.scene.recordings import add_recording
 from shared import data
 
 HAS_IGTL = slicer.mrmlScene.IsNodeClassRegistered("vtkMRMLIGTLConnectorNode")
-COMMAND = Path(__file__).resolve().parents[2] / ".venv" / "bin" / "organmotion"
 
 
 class RespiratoryEchoTab(PanelTest):

@@ -1,12 +1,8 @@
-import time
-
 import slicer
 
 import LungParcellation
-from desktop import PanelTest, idle, node_count, shown_in
-from LungParcellationLib.scene.results import KINDS
+from desktop import PanelTest, node_count, shown_in
 from OrganMotionLib.scene import markups
-from OrganMotionLib.scene.results import KIND_ATTRIBUTE
 from shared import data
 
 
@@ -19,8 +15,7 @@ class LungParcellationPanel(PanelTest):
 
     @property
     def results(self):
-        node = self.ui.results.currentNode()
-        return KINDS[node.GetAttribute(KIND_ATTRIBUTE)](node)
+        return self.panel.results
 
     def choose_task(self, task):
         self.ui.task.currentIndex = self.ui.task.findData(task)
@@ -90,10 +85,4 @@ class LungParcellationPanel(PanelTest):
         self.run_job(self.ui.sample)
         self.run_job(self.ui.open_folder, choosing=data("lung-4dct"))
         self.assertEqual([scan.GetNumberOfDataNodes() for scan in self.ui.subjects.checkedNodes()], [10])
-        count = node_count()
-        self.click(self.ui.apply, wait=False)
-        idle(2)
-        started = time.monotonic()
-        self.click(self.ui.cancel)
-        self.assertLess(time.monotonic() - started, 1)
-        self.assertEqual(node_count(), count)
+        self.assert_cancel_is_quick(after=2)

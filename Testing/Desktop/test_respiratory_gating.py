@@ -1,11 +1,9 @@
-import time
-
 import numpy as np
 import SimpleITK as sitk
 import slicer
 
 import RespiratoryGating
-from desktop import PanelTest, idle, node_count, shown_in
+from desktop import PanelTest, node_count, shown_in
 from OrganMotionLib.scene import sequences
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.scene.recordings import add_recording
@@ -86,27 +84,18 @@ class RespiratoryGatingPanel(PanelTest):
 
     def test_cancel_is_quick_and_leaves_the_scene_alone(self):
         self.run_job(self.ui.sample_sweep)
-        count = node_count()
-        self.click(self.ui.apply, wait=False)
-        idle(0.3)
-        self.assertTrue(self.ui.progress.visible)
-        started = time.monotonic()
-        self.click(self.ui.cancel)
-        self.assertLess(time.monotonic() - started, 1)
-        self.assertEqual(node_count(), count)
-        self.assertTrue(self.ui.apply.enabled)
+        self.assert_cancel_is_quick(after=0.3)
 
-    def test_closing_the_scene_or_deleting_the_input_during_a_job(self):
-        self.run_job(self.ui.sample_sweep)
-        self.click(self.ui.apply, wait=False)
-        slicer.mrmlScene.Clear()
-        self.wait()
-        self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Ungated volume"))
+    def test_another_recording_keeps_no_frame_rate_or_trace_of_the_last(self):
         self.run_job(self.ui.sample_cine)
-        self.click(self.ui.apply, wait=False)
-        slicer.mrmlScene.RemoveNode(self.ui.frames.currentNode())
-        self.wait()
-        self.assertEqual(len(self.results.signal["frame"]), 300)
+        scan, self.ui.fps.value = phantom.scan(), 12
+        np.savetxt(self.folder / "belt.csv", np.c_[scan.recording.times, scan.amplitude], delimiter=";")
+        self.run_job(self.ui.open_trace, choosing=self.folder / "belt.csv")
+        self.run_job(self.ui.apply)
+        self.run_job(self.ui.sample_cine)
+        self.run_job(self.ui.apply)
+        self.assertAlmostEqual(self.results.summary["fps"], 10)
+        self.assertNotIn("trace_correlation", self.results.summary)
 
     def test_stack_needs_a_frame_rate_and_noise_gets_a_message(self):
         noise = np.random.default_rng(0).integers(0, 255, (100, 60, 80), np.uint8)

@@ -5,7 +5,8 @@ from scipy.spatial.transform import Rotation
 from vtkmodules.vtkFiltersCore import vtkMassProperties
 
 from FetalVolumePDMLib.methods import growth, phantom, protocol, sections, slices, training
-from FetalVolumePDMLib.methods.mesh import grid_around, moved, surface_of, unit, voxelise
+from FetalVolumePDMLib.methods.mesh import moved, unit
+from FetalVolumePDMLib.methods.voxels import grid_around, surface_of, voxelise
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.polydata import to_polydata
 

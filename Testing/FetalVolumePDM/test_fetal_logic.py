@@ -11,12 +11,13 @@ from FetalVolumePDMLib.formats import model_file
 from FetalVolumePDMLib.formats.livers import read_surface
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 from FetalVolumePDMLib.methods import phantom, protocol, training
-from FetalVolumePDMLib.methods.mesh import grid_around, voxelise
+from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import FitOptions, ModelOptions
 from FetalVolumePDMLib.scene.drawing import add_contours
 from FetalVolumePDMLib.scene.inputs import read_liver
 from FetalVolumePDMLib.scene.shape_model import ModelResults
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.polydata import to_points
 from OrganMotionLib.scene import host, markups, models, segmentations
 from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.volumes import set_voxels, to_vtk
@@ -72,8 +73,8 @@ def test_a_moved_curve_turns_red_until_it_is_put_back(contours):
 def test_non_linear_parent_moves_curves_and_is_refused_for_slices(contours):
     plain, spline, corners = LOGIC.measure(contours).summary, vtk.vtkThinPlateSplineTransform(), np.eye(4)[:, :3] * 50
     spline.SetBasisToR()
-    spline.SetSourceLandmarks(models.to_points(corners))
-    spline.SetTargetLandmarks(models.to_points(1.5 * corners + 7))
+    spline.SetSourceLandmarks(to_points(corners))
+    spline.SetTargetLandmarks(to_points(1.5 * corners + 7))
     put_under(spline, [*contours, painted := segmentation(MASK, "Liver")])
     assert LOGIC.measure(contours).summary["volume_ml"] == pytest.approx(plain["volume_ml"] * 1.5**3, 0.01)
     with pytest.raises(InputError, match="non-linear"):

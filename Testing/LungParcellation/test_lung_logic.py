@@ -11,10 +11,11 @@ from LungParcellationLib.methods import motion, phantom
 from LungParcellationLib.methods.grid import Volume
 from LungParcellationLib.options import MarkerOptions, ParcellationOptions
 from LungParcellationLib.scene import transforms
-from LungParcellationLib.scene.scans import add_scan, shown_node
+from LungParcellationLib.scene.scans import add_scan
 from OrganMotionLib.errors import Cancelled, InputError
 from OrganMotionLib.job import Progress
 from OrganMotionLib.scene import host, markups, sequences
+from OrganMotionLib.scene.sequences import shown_node
 from OrganMotionLib.scene.volumes import to_vtk, voxels
 
 TORSO = replace(phantom.patient(8), gates=4)

@@ -12,8 +12,8 @@ from CBCTSortingLib.methods.scan import VOLUME, Scan, placed
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import ImageFile, open_image
 from OrganMotionLib.formats.tables import number
-from OrganMotionLib.formats.trace import SECONDS_PER
 from OrganMotionLib.job import Progress
+from OrganMotionLib.units import SECONDS_PER
 
 SUFFIXES = (".mha", ".mhd", ".nrrd", ".nhdr", ".tif", ".tiff", ".nii", ".gz")
 MOST_BYTES_AT_ONCE = 4e9

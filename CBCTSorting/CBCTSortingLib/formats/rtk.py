@@ -7,6 +7,7 @@ import numpy as np
 
 from CBCTSortingLib.methods.geometry import Orbit, unsupported
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.formats import xml_files
 from OrganMotionLib.formats.tables import MOST_BYTES, number
 
 ROOT = "rtkthreedcirculargeometry"
@@ -26,12 +27,7 @@ TAGS = {
 
 def read_xml(path: Path) -> ElementTree.Element:
     """With tags in lower case and without their namespace."""
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"The geometry file is larger than {MOST_BYTES // 2**20} MB. Choose the scan's XML file.")
-    try:
-        root = ElementTree.parse(path).getroot()
-    except ElementTree.ParseError as error:
-        raise InputError("The geometry file is cut short, or not XML. Export or copy it again.") from error
+    root = xml_files.read_xml(path, "geometry file")
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return root

@@ -7,7 +7,7 @@ import numpy as np
 
 from CBCTSortingLib.methods.pixels import dead_pixels, looks_like_counts, mended, shrink
 from CBCTSortingLib.methods.scan import Scan
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import InputError, blaming
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import map_threads
 
@@ -31,10 +31,8 @@ def gather(read: Callable[[int], np.ndarray], count: int, progress: Progress) ->
     """The stack, and the number of pixels along each side that one of its own stands for."""
 
     def read_numbered(view: int) -> np.ndarray:
-        try:
+        with blaming(f"Projection {view}"):
             return read(view)
-        except InputError as error:
-            raise InputError(f"Projection {view}: {error}") from error
 
     first = read_numbered(0)
     check_size(count, *first.shape)

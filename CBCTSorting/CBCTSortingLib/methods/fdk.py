@@ -40,8 +40,7 @@ def fdk(
         return kind(ramp(projections[view], view, weights[number]), matrix, grid)
 
     batches = chunks(len(chosen), BATCH)
-    for number, batch in enumerate(batches):
-        part = progress.part(number / len(batches), (number + 1) / len(batches))
+    for batch, part in zip(batches, progress.parts(len(batches)), strict=True):
         _back_project(slabs, map_threads(prepare, range(batch.start, batch.stop)), part)
     volume = slabs.reshape(-1, *grid.shape[1:])
     for slab, slices in zip(slabs, chunks(len(volume), SLAB), strict=True):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -98,5 +97,4 @@ class Reconstructor:
 
 def _parts(progress: Progress, groups: list[np.ndarray]) -> Iterator[Progress]:
     """A part for each group, as long as the group is large."""
-    ends = np.cumsum([0, *map(len, groups)]) / sum(map(len, groups))
-    return (progress.part(start, end) for start, end in pairwise(ends))
+    return progress.parts([len(group) for group in groups])

@@ -9,10 +9,10 @@ import numpy as np
 from vtkmodules.util import numpy_support
 from vtkmodules.vtkFiltersSources import vtkPlaneSource
 
-from CBCTSortingLib import methods
+from CBCTSortingLib import describe, methods
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.options import Options
-from OrganMotionLib.scene import host, sequences, views
+from OrganMotionLib.scene import sequences, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import BLUE, GREY, ORANGE, read_signal, write_signal
@@ -20,7 +20,7 @@ from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
 SHROUD_MM = (400, 300)  # the shroud is a volume, so it needs a size
-SAGITTAL, CORONAL, AXIAL = range(3)
+CORONAL = 1
 
 
 def window(values: np.ndarray) -> tuple[float, float]:
@@ -44,8 +44,7 @@ def write_volume(node: Node, volumes: methods.volumes.Volumes) -> Node:
 def show_sections(volume: Node) -> None:
     hide_curves()
     views.use_plot_layout(None)
-    for view, axis in (("Red", AXIAL), ("Green", CORONAL), ("Yellow", SAGITTAL)):
-        views.show_volume(view, volume, axis)
+    views.show_sections(volume)
 
 
 class CBCTResults(Results):
@@ -57,13 +56,19 @@ class CBCTResults(Results):
     def signal(self) -> dict[str, np.ndarray]:
         return read_signal(self)
 
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.facts(self.summary)
+
+    @property
+    def notes(self) -> list[str]:
+        return describe.notes(self.summary)
+
     def write(self, outcome: methods.pipeline.Outcome, options: CBCTOptions) -> None:
         figures = outcome.figures
         with self.writing(figures, options):
             if outcome.sorting and outcome.shroud is not None:
-                write_signal(self, outcome.sorting.breathing, outcome.sorting.trace)
-                self["cursor_series"].SetHideFromEditors(True)
-                self["chart"].RemovePlotSeriesNodeID(self["cursor_series"].GetID())
+                write_signal(self, outcome.sorting.breathing, outcome.sorting.trace, cursor=False)
                 if "breaths_per_minute" not in figures:
                     self["chart"].SetXAxisTitle("Projection")
                 self._write_shroud(outcome.shroud, outcome.sorting.breathing.amplitude)
@@ -94,10 +99,9 @@ class CBCTResults(Results):
         display.SetViewNodeIDs([views.slice_view("Red").GetID()])
 
     def _write_gated(self, volumes: methods.volumes.Volumes, options: CBCTOptions, rate: float) -> None:
-        percent = np.linspace(0, 100, options.bins, endpoint=options.sort_by == "amplitude").round(2).tolist()
         browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "4D CBCT browser")
         sequence = self.output("volumes", "vtkMRMLSequenceNode", "4D CBCT volumes")
-        sequences.set_volumes(sequence, volumes.gated, volumes.grid.ijk_to_ras, percent, options.sort_by, "%")
+        sequences.set_bins(sequence, volumes.gated, volumes.grid.ijk_to_ras, options)
         browser.SetSelectedItemNumber(0)
         proxy = self.adopt("volumes_proxy", sequences.browse(browser, sequence, "4D CBCT"))
         show_range(proxy, *window(volumes.ungated))
@@ -121,7 +125,7 @@ class CBCTResults(Results):
 
 def hide_curves() -> None:
     """Every shroud lies in one place, so the signal of another would be drawn on it."""
-    for node in host.nodes_of("vtkMRMLScriptedModuleNode"):
+    for node in CBCTResults.nodes():
         if curve := node.GetNodeReference("shroud_curve"):
             curve.GetDisplayNode().SetVisibility2D(False)
 
@@ -137,6 +141,10 @@ class ComparisonResults(Results):
     """Roles: profile and chart. The summary has mse, psnr_db and the line."""
 
     kind, title = "CBCTComparison", "Volume comparison"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.comparison(self.summary)
 
     def write(self, comparison: methods.comparison.Comparison) -> None:
         figures = {"mse": comparison.mse, "psnr_db": comparison.psnr_db, "line": comparison.line.tolist()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import FORMAT_VERSION, check_format
-from OrganMotionLib.scene.tables import columns_of, set_columns
+from OrganMotionLib.scene.tables import add_table, columns_of
 from OrganMotionLib.scene.volumes import matrix_from, set_voxels, show_range, voxels
 
 HINTS = "OrganMotion.Scan"
@@ -36,10 +37,9 @@ def add_scan(scan: methods.scan.Scan, name: str) -> Node:
 
 
 def add_geometry(orbit: methods.geometry.Orbit, times: np.ndarray | None, name: str) -> Node:
-    table = host.add_node("vtkMRMLTableNode", name)
-    table.SetAttribute(GEOMETRY, str(FORMAT_VERSION))
     columns = vars(orbit) if times is None else {**vars(orbit), "time_s": times}
-    set_columns(table, {title: [f"{value:.12g}" for value in values] for title, values in columns.items()})
+    table = add_table(name, {title: [f"{value:.12g}" for value in values] for title, values in columns.items()})
+    table.SetAttribute(GEOMETRY, str(FORMAT_VERSION))
     return table
 
 
@@ -47,13 +47,21 @@ def geometry_of(projections: Node) -> Node | None:
     return projections.GetNodeReference(GEOMETRY)
 
 
-def projections_node(node: Node) -> Node:
-    """The sequence that `node` plays, if it is a proxy; otherwise itself."""
-    return sequences.sequence_behind(node) or node
+def is_timed(projections: Node) -> bool:
+    return _times(sequences.played_by(projections)) is not None
 
 
-def shown_node(projections: Node) -> Node | None:
-    return sequences.proxy_of(projections) if projections.IsA("vtkMRMLSequenceNode") else projections
+def _hints(projections: Node) -> dict[str, Any]:
+    hints = json.loads(projections.GetAttribute(HINTS) or "{}")
+    check_format(hints.get("format_version", FORMAT_VERSION))
+    return hints
+
+
+def _times(projections: Node) -> np.ndarray | None:
+    if projections.IsA("vtkMRMLSequenceNode") and sequences.seconds_per_index(projections):
+        return sequences.index_values(projections)
+    times = _hints(projections).get("times")
+    return None if times is None else np.array(times)
 
 
 def read_scan(projections: Node, geometry: Node | None) -> methods.scan.Scan:
@@ -66,11 +74,7 @@ def read_scan(projections: Node, geometry: Node | None) -> methods.scan.Scan:
     if is_sequence and any(len(volume) > 1 for volume in volumes):
         raise InputError(f"{methods.scan.VOLUME}: the sequence holds 3D images. Choose one of 2D projections.")
     frames = [volume[0] for volume in volumes] if is_sequence else volumes[0]
-    hints = json.loads(projections.GetAttribute(HINTS) or "{}")
-    check_format(hints.get("format_version", FORMAT_VERSION))
-    times = None if hints.get("times") is None else np.array(hints["times"])
-    if is_sequence and sequences.seconds_per_index(projections):
-        times = sequences.index_values(projections)
+    hints, times = _hints(projections), _times(projections)
     scan = methods.scan.placed(frames, matrix_from(nodes[0].GetIJKToRASMatrix))
     scan = replace(scan, times=times, position=hints.get("position", ""), binning=hints.get("binning", 1))
     table = geometry or geometry_of(projections)

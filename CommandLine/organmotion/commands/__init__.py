@@ -1,4 +1,7 @@
-"""One file a command, with a function of the file's name. A file may also offer a `DEMO` of its workflow."""
+"""One file a command, with a function of the file's name. A file may also offer a `DEMO` of its workflow.
+
+MRML takes a second to import, which --help can do without, so a command imports its logic once it runs.
+"""
 
 import pkgutil
 from collections.abc import Callable

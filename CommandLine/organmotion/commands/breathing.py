@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from organmotion.arguments import Out, Overwrite, Scene, SceneFrames, Trace, command
+from organmotion.arguments import Trace, command
 from organmotion.commands import Demo
 from organmotion.gating import run_demo, run_gating
+from organmotion.output import FramesOutput
 from OrganMotionLib.job import Progress
 from RespiratoryGatingLib.options import BreathingOptions
 
@@ -19,13 +20,10 @@ def breathing(
         Path, typer.Argument(help="A PLUS, DICOM, video or sequence file, or a folder of numbered images.")
     ],
     *,
-    out: Out,
     trace: Trace = None,
-    scene: Scene = False,
-    scene_frames: SceneFrames = False,
-    overwrite: Overwrite = False,
+    output: FramesOutput,
     options: BreathingOptions,
     progress: Progress,
 ) -> None:
     """Find the breathing in an ultrasound cine."""
-    run_gating([cine], None, trace, options, out, overwrite, scene, scene_frames, progress)
+    run_gating([cine], None, trace, options, output, progress)

@@ -6,15 +6,15 @@ import typer
 
 from CBCTSortingLib import describe
 from CBCTSortingLib.options import CBCTOptions
-from organmotion.arguments import Out, Overwrite, Scene, SceneFrames, Trace, command
+from organmotion.arguments import Trace, command
 from organmotion.commands import Demo
 from organmotion.console import tell
-from OrganMotionLib import report
+from organmotion.output import FramesOutput
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
 
 
-def _demo(folder: Path, progress: Progress) -> None:
+def run_demo(folder: Path, progress: Progress) -> None:
     from CBCTSortingLib.export import export
     from CBCTSortingLib.logic import CBCTSortingLogic
 
@@ -25,31 +25,25 @@ def _demo(folder: Path, progress: Progress) -> None:
     export(results, folder, scene=True)
 
 
-DEMO = Demo("4D CBCT from cone-beam projections", _demo)
+DEMO = Demo("4D CBCT from cone-beam projections", run_demo)
 
 
 @command(CBCTOptions)
 def cbct(
     projections: Annotated[Path, typer.Argument(help="An MHA, NRRD, TIFF or DICOM stack, or a scan's folder.")],
     *,
-    out: Out,
     geometry: Annotated[Path | None, typer.Option(metavar="XML", help="RTK's geometry, or _Frames.xml.")] = None,
     signal: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Sort by this: RTK's phases, or times and values.")
     ] = None,
     trace: Trace = None,
-    scene: Scene = False,
-    scene_frames: SceneFrames = False,
-    overwrite: Overwrite = False,
+    output: FramesOutput,
     options: CBCTOptions,
     progress: Progress,
 ) -> None:
     """Find the breathing in cone-beam projections, and reconstruct a 4D CBCT."""
-    report.folder.check_free(out, overwrite)
-    # MRML takes a second to import, which --help and the check above can do without.
     from CBCTSortingLib.export import export
     from CBCTSortingLib.logic import CBCTSortingLogic
-    from OrganMotionLib.scene.host import remove_node
 
     logic = CBCTSortingLogic()
     given, reference = (logic.load_trace(path) if path else None for path in (signal, trace))
@@ -58,10 +52,6 @@ def cbct(
         if plan := logic.plan(stack, options):
             tell({"Plan": describe.estimate(plan)})
     results = logic.reconstruct(stack, options, signal=given, trace=reference, progress=progress.part(0.1, 0.9))
-    progress.part(0.9, 1, "Writing")
-    if not scene_frames:
+    if not output.keeps_sources:
         stack.SetAndObserveImageData(None)  # writing the volumes takes a copy of them, and needs the room
-        for node in (stack, given, reference):
-            remove_node(node)
-    export(results, out, overwrite=overwrite, scene=scene or scene_frames)
-    tell({**describe.facts(results.summary), "Report": str(out / "report.html")}, describe.notes(results.summary))
+    output.write(export, results, progress, [stack, given, reference])

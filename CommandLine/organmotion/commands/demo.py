@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from organmotion import commands
-from organmotion.arguments import Out, Overwrite, command
+from organmotion.arguments import command
 from organmotion.console import tell
+from organmotion.output import Out, Overwrite
 from OrganMotionLib import __version__, report
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
@@ -29,9 +30,9 @@ def demo(
 
     names, links = [workflow] if workflow else list(demos), dict[str, str]()
     with report.folder.result_folder(out, overwrite, {"version": __version__, "workflows": names}) as staging:
-        for number, name in enumerate(names):
+        for name, part in zip(names, progress.parts(len(names)), strict=True):
             host.clear()
-            demos[name].run(staging / name, progress.part(number / len(names), (number + 1) / len(names)))
+            demos[name].run(staging / name, part)
             title = demos[name].title
             links |= {f"{title}: report": f"{name}/report.html", f"{title}: Slicer scene": f"{name}/scene.mrb"}
         report.page.write_page(staging / "index.html", "OrganMotion on its phantoms", links=links)

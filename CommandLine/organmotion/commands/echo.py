@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from organmotion.arguments import Out, Overwrite, Scene, SceneFrames, command
+from organmotion.arguments import command
 from organmotion.commands import Demo
 from organmotion.gating import run_demo, run_gating
+from organmotion.output import FramesOutput
 from OrganMotionLib.job import Progress
 from RespiratoryGatingLib.options import EchoOptions
 
@@ -17,12 +18,9 @@ DEMO = Demo("Slow-motion echocardiography", partial(run_demo, "echo"))
 def echo(
     cine: Annotated[Path, typer.Argument(help="A clip of two heartbeats or more.")],
     *,
-    out: Out,
-    scene: Scene = False,
-    scene_frames: SceneFrames = False,
-    overwrite: Overwrite = False,
+    output: FramesOutput,
     options: EchoOptions,
     progress: Progress,
 ) -> None:
     """Interleave heartbeats into one cycle at a higher frame rate."""
-    run_gating([cine], None, None, options, out, overwrite, scene, scene_frames, progress)
+    run_gating([cine], None, None, options, output, progress)

@@ -3,12 +3,10 @@ from typing import Annotated
 
 import typer
 
-from FetalVolumePDMLib import describe
 from FetalVolumePDMLib.options import FitOptions
-from organmotion.arguments import Out, Overwrite, Scene, command
+from organmotion.arguments import command
 from organmotion.commands import Demo
-from organmotion.console import tell
-from OrganMotionLib import report
+from organmotion.output import Output
 from OrganMotionLib.job import Progress
 
 
@@ -30,7 +28,6 @@ DEMO = Demo("Foetal liver volume from three contours", run_demo)
 def fetal_volume(
     contours: Annotated[list[Path], typer.Argument(help="Closed curves as .mrk.json, or segmented slices.")],
     *,
-    out: Out,
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A model.npz from shape-model. Unset: the synthetic prior.")
     ] = None,
@@ -40,14 +37,11 @@ def fetal_volume(
     chart: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Your own growth chart: weeks, mean and SD in mL.")
     ] = None,
-    scene: Scene = False,
-    overwrite: Overwrite = False,
+    output: Output,
     options: FitOptions,
     progress: Progress,
 ) -> None:
     """Measure a foetal liver from three or more contours."""
-    report.folder.check_free(out, overwrite)
-    # MRML takes a second to import, which --help and the check above can do without.
     from FetalVolumePDMLib.export import export
     from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 
@@ -58,8 +52,6 @@ def fetal_volume(
         logic.load_model(model).node if model else None,
         logic.load_contours(check, "Check contour") if check else (),
         logic.load_chart(chart) if chart else None,
-        progress=progress.part(0.1, 0.7),
+        progress=progress.part(0.1, 0.9),
     )
-    progress.part(0.7, 1, "Writing")
-    export(results, out, overwrite=overwrite, scene=scene)
-    tell({**describe.facts(results.summary), "Report": str(out / "report.html")}, describe.notes(results.summary))
+    output.write(export, results, progress)

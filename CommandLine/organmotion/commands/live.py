@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from organmotion.arguments import Duration, Overwrite, command
+from organmotion.arguments import Duration, command
 from organmotion.console import tell, until_stopped
+from organmotion.output import Overwrite
 from OrganMotionLib import __version__, report
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
@@ -46,8 +47,6 @@ def live(
         raise InputError(f"--inhale is as-detected or opposite, not '{inhale}'.")
     if options.build_volume and out is None:
         raise InputError("--build-volume needs --out, a folder for the volume.")
-    if out:
-        report.folder.check_free(out, overwrite)
     from OrganMotionLib.scene import host
     from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 

@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from LungParcellationLib.options import MarkerOptions
-from organmotion.arguments import Out, Overwrite, Scene, command
-from organmotion.lung import Cache, finish, start
+from organmotion.arguments import command
+from organmotion.lung import Cache, finish, lung_logic
+from organmotion.output import Output
 from OrganMotionLib.job import Progress
 
 
@@ -15,16 +16,14 @@ def markers(
     image: Annotated[Path, typer.Argument(help="The patient's CT or MR. Of a 4D scan, end-exhale is used.")],
     *,
     lesion: Annotated[Path, typer.Option(metavar="POINTS.mrk.json", help="The lesions, on IMAGE.")],
-    out: Out,
     cache: Cache = None,
-    scene: Scene = False,
-    overwrite: Overwrite = False,
+    output: Output,
     options: MarkerOptions,
     progress: Progress,
 ) -> None:
     """Rank the places on a patient's skin for a gating marker."""
-    logic = start(out, overwrite, cache)
+    logic = lung_logic(cache)
     lesions, patient = logic.load_points(lesion, "Lesions"), logic.load(image, "Patient")
     saved = logic.load_template(template) if template.suffix.lower() == ".zip" else None
     results = logic.advise_markers(saved or [template], patient, lesions, options, progress.part(0, 0.9))
-    finish(results, out, overwrite, scene, progress, [lesions, patient, saved])
+    finish(results, output, progress, [lesions, patient, saved])

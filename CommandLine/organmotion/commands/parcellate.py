@@ -4,9 +4,10 @@ from typing import Annotated
 import typer
 
 from LungParcellationLib.options import ParcellationOptions
-from organmotion.arguments import Out, Overwrite, Scene, command
+from organmotion.arguments import command
 from organmotion.commands import Demo
-from organmotion.lung import SCAN, Cache, ClearCache, Transforms, finish, remove_sources, start
+from organmotion.lung import SCAN, Cache, ClearCache, Transforms, finish, lung_logic
+from organmotion.output import Output, remove_sources
 from OrganMotionLib.job import Progress
 
 
@@ -17,11 +18,11 @@ def run_demo(folder: Path, progress: Progress) -> None:
     logic = LungParcellationLogic(cache=False)
     sample = logic.sample_job(6).run(progress.part(0, 0.2))
     regions = logic.parcellate(sample.subjects, progress=progress.part(0.2, 0.7))
-    advice = logic.advise_markers(regions["template"], sample.patient, sample.lesions, progress=progress.part(0.7, 0.8))
-    progress.part(0.8, 1, "Writing")
-    remove_sources([*sample.subjects, sample.patient_scan, sample.patient, sample.lesions])
-    export(advice, folder / "markers")
+    progress.part(0.7, 1, "Writing")
+    remove_sources([*sample.subjects, sample.patient_scan])
+    sample.lesions.SetDisplayVisibility(False)
     export(regions, folder, scene=True, links={"Marker advice for a patient outside the cohort": "markers/report.html"})
+    export(logic.advise_markers(regions["template"], sample.patient, sample.lesions), folder / "markers")
 
 
 DEMO = Demo("Lung motion regions, and where to put the marker", run_demo)
@@ -31,17 +32,15 @@ DEMO = Demo("Lung motion regions, and where to put the marker", run_demo)
 def parcellate(
     subjects: Annotated[list[Path], typer.Argument(help=f"One a subject. {SCAN}")],
     *,
-    out: Out,
     transforms: Transforms = None,
     cache: Cache = None,
     clear_cache: ClearCache = False,
-    scene: Scene = False,
-    overwrite: Overwrite = False,
+    output: Output,
     options: ParcellationOptions,
     progress: Progress,
 ) -> None:
     """Divide the torso into regions that move together, and save them as a template."""
-    logic = start(out, overwrite, cache, clear_cache)
+    logic = lung_logic(cache, clear_cache)
     ready = [logic.load_transforms(path) for path in transforms or []]
     results = logic.parcellate(subjects, options, progress.part(0, 0.9), ready_transforms=ready)
-    finish(results, out, overwrite, scene, progress, ready)
+    finish(results, output, progress, ready)

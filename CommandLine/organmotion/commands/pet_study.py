@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from LungParcellationLib.options import PetOptions
-from organmotion.arguments import Out, Overwrite, Scene, command
-from organmotion.lung import SCAN, Cache, Transforms, finish, start
+from organmotion.arguments import command
+from organmotion.lung import SCAN, Cache, Transforms, finish, lung_logic
+from organmotion.output import Output
 from OrganMotionLib.job import Progress
 
 
@@ -13,7 +14,6 @@ from OrganMotionLib.job import Progress
 def pet_study(
     subject: Annotated[Path, typer.Argument(help=SCAN)],
     *,
-    out: Out,
     lesion: Annotated[
         Path | None, typer.Option(metavar="POINTS.mrk.json", help="Lesions at end-exhale. Unset: two in each lung.")
     ] = None,
@@ -22,16 +22,15 @@ def pet_study(
     ] = None,
     transforms: Transforms = None,
     cache: Cache = None,
-    scene: Scene = False,
-    overwrite: Overwrite = False,
+    output: Output,
     options: PetOptions,
     progress: Progress,
 ) -> None:
     """Simulate PET gated from a marker in each region, and compare the lesions' recovery."""
-    logic = start(out, overwrite, cache)
+    logic = lung_logic(cache)
     lesions, markers = (logic.load_points(path, "Points") if path else None for path in (lesion, sites))
     ready = [logic.load_transforms(path) for path in transforms or []]
     results = logic.study_pet(
         subject, options, progress.part(0, 0.9), lesions=lesions, sites=markers, ready_transforms=ready
     )
-    finish(results, out, overwrite, scene, progress, [lesions, markers, *ready])
+    finish(results, output, progress, [lesions, markers, *ready])

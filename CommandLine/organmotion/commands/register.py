@@ -4,8 +4,9 @@ from typing import Annotated
 import typer
 
 from LungParcellationLib.options import RegisterOptions
-from organmotion.arguments import Out, Overwrite, Scene, command
-from organmotion.lung import finish, start
+from organmotion.arguments import command
+from organmotion.lung import finish, lung_logic
+from organmotion.output import Output
 from OrganMotionLib.job import Progress
 
 Landmarks = Annotated[Path | None, typer.Option(metavar="POINTS", help="A .mrk.json file, or a CSV with l, p, s.")]
@@ -16,17 +17,15 @@ def register(
     fixed: Annotated[Path, typer.Argument(help="A volume file, or a folder of DICOM slices.")],
     moving: Annotated[Path, typer.Argument(help="Likewise.")],
     *,
-    out: Out,
     fixed_landmarks: Landmarks = None,
     moving_landmarks: Landmarks = None,
-    scene: Scene = False,
-    overwrite: Overwrite = False,
+    output: Output,
     options: RegisterOptions,
     progress: Progress,
 ) -> None:
     """Find the displacement from each fixed point to its moving point."""
-    logic = start(out, overwrite)
+    logic = lung_logic()
     points = [logic.load_points(path, "Landmarks") for path in (fixed_landmarks, moving_landmarks) if path]
     images = logic.load(fixed, "Fixed"), logic.load(moving, "Moving")
     results = logic.register(*images, options, progress.part(0, 0.8), landmarks=points)
-    finish(results, out, overwrite, scene, progress, images)
+    finish(results, output, progress, images)

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from organmotion.arguments import Out, Overwrite, Scene, SceneFrames, Trace, command
+from organmotion.arguments import Trace, command
 from organmotion.commands import Demo
 from organmotion.gating import run_demo, run_gating
+from organmotion.output import FramesOutput
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
 from OrganMotionLib.paths import by_numbers
@@ -19,12 +20,9 @@ DEMO = Demo("Gated 3D ultrasound from a tracked sweep", partial(run_demo, "sweep
 def sweep(
     recordings: Annotated[list[Path], typer.Argument(help="Tracked recordings, or one clip for each of --angles.")],
     *,
-    out: Out,
     config: Annotated[Path | None, typer.Option(metavar="PLUS.xml", help="Calibration and clip rectangle.")] = None,
     trace: Trace = None,
-    scene: Scene = False,
-    scene_frames: SceneFrames = False,
-    overwrite: Overwrite = False,
+    output: FramesOutput,
     options: SweepOptions,
     progress: Progress,
 ) -> None:
@@ -40,4 +38,4 @@ def sweep(
                 "The clips are in the shell's order, not that of their numbers. List them as the angles go."
             )
         recordings = sorted(recordings, key=by_numbers)
-    run_gating(recordings, config, trace, options, out, overwrite, scene, scene_frames, progress)
+    run_gating(recordings, config, trace, options, output, progress)

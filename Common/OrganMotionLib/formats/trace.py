@@ -9,11 +9,11 @@ from scipy.ndimage import median_filter
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.tables import number
 from OrganMotionLib.methods.traces import Trace
+from OrganMotionLib.units import SECONDS_PER
 
 TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "seconds", "sec", "ms", "milliseconds"}
 BREATH_STEMS = ("amp", "breath", "resp", "signal", "value", "depth")
 COUNTER_WORDS = {"frame", "index", "sample", "id", "no"}
-SECONDS_PER = {"s": 1, "sec": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "min": 60}
 FEWEST_ROWS = 8
 
 

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from slicer.i18n import tr as _
 
 from OrganMotionLib.options import Options, Spec
+from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import FORMAT_VERSION
 
@@ -35,23 +36,25 @@ class Binder(Generic[Chosen]):
         """Raises InputError while what is typed makes no sense."""
         return self._type(**{spec.name: self._stored(spec) for spec in self._specs})
 
+    def set_options(self, values: Mapping[str, Any]) -> None:
+        """Those of `values` that are options here."""
+        assert self.node is not None
+        state = self.node.StartModify()
+        self.node.SetParameter("format_version", str(FORMAT_VERSION))
+        for name in values.keys() & {spec.name for spec in self._specs}:
+            value = ", ".join(map(str, values[name])) if isinstance(values[name], list) else values[name]
+            self.node.SetParameter(name, json.dumps(value))
+        self.node.EndModify(state)
+
     def nodes(self, role: str) -> list[Node]:
-        if self.node is None:
-            return []
-        nodes = [self.node.GetNthNodeReference(role, n) for n in range(self.node.GetNumberOfNodeReferences(role))]
-        return [node for node in nodes if node is not None]
+        return host.references(self.node, role) if self.node else []
 
     def chosen(self, role: str) -> Node | None:
         return next(iter(self.nodes(role)), None)
 
-    def choose(self, role: str, nodes: Sequence[Node]) -> None:
-        if self.node is not None and list(nodes) != self.nodes(role):
-            state = self.node.StartModify()
-            self.node.RemoveNodeReferenceIDs(role)
-            for node in nodes:
-                self.node.AddNodeReferenceID(role, node.GetID())
-            self.node.Modified()
-            self.node.EndModify(state)
+    def choose(self, role: str, nodes: Sequence[Node | None]) -> None:
+        if self.node is not None and list(filter(None, nodes)) != self.nodes(role):
+            host.set_references(self.node, role, nodes)
 
     def show(self) -> None:
         self._showing = True
@@ -97,11 +100,7 @@ class Binder(Generic[Chosen]):
         return json.loads(text) if text else "" if spec.kind is tuple else spec.default
 
     def _store_option(self, spec: Spec) -> None:
-        assert self.node is not None
-        value, state = json.dumps(self._shown(spec)), self.node.StartModify()
-        self.node.SetParameter("format_version", str(FORMAT_VERSION))
-        self.node.SetParameter(spec.name, value)
-        self.node.EndModify(state)
+        self.set_options({spec.name: self._shown(spec)})
 
     def _store_nodes(self, role: str) -> None:
         selector = self._controls[role]
@@ -129,4 +128,4 @@ class Binder(Generic[Chosen]):
         elif spec.kind is bool:
             control.checked = value
         else:
-            control.text = value if isinstance(value, str) else ", ".join(map(str, value))
+            control.text = value

@@ -10,55 +10,66 @@ from OrganMotionLib.errors import Cancelled
 from OrganMotionLib.job import Job, Progress
 
 HANDOVER_S = 0.015
+OnEnd = Callable[[Callable[[], Any]], None]
+
+
+class _Run:
+    def __init__(self, job: Job, on_end: OnEnd, pool: ThreadPoolExecutor) -> None:
+        self.on_end, self.cancelled, self.state = on_end, False, (0.0, "")
+        self._write = job.write
+        self.future: Future = pool.submit(job.compute, Progress(self._hear))
+
+    def finish(self) -> Any:
+        if self.cancelled:
+            raise Cancelled
+        return self._write(self.future.result())
+
+    def _hear(self, fraction: float, text: str) -> None:
+        if self.cancelled:
+            raise Cancelled
+        self.state = fraction, text
 
 
 class JobRunner:
-    """One job at a time. Slicer holds the GIL while it idles, so a timer hands it to the worker by waiting on it."""
+    """One job at a time. Slicer holds the GIL while it idles, so a timer hands it to the worker by waiting on it.
+
+    A cancelled job frees the panel at once. Its worker may be deep in a library, and stops at its next report.
+    """
 
     def __init__(self, on_progress: Callable[[float, str], None]) -> None:
-        self._on_progress, self._state = on_progress, (0.0, "")
-        self._pool, self._cancelled = ThreadPoolExecutor(1), False
-        self._running: tuple[Job, Future, Callable[[Callable[[], Any]], None]] | None = None
+        self._on_progress, self._pool, self.busy = on_progress, ThreadPoolExecutor(1), False
+        self._run: _Run | None = None
         self._timer = qt.QTimer()
         self._timer.timeout.connect(self._poll)
 
     @property
-    def busy(self) -> bool:
-        return self._running is not None
+    def is_working(self) -> bool:
+        return self._run is not None
 
-    def start(self, job: Job, on_end: Callable[[Callable[[], Any]], None]) -> None:
+    def start(self, job: Job, on_end: OnEnd) -> None:
         """`on_end` gets a function that writes the results and returns them, or raises what ended the job."""
         assert not self.busy
-        self._cancelled, self._state = False, (0.0, "")
-        self._running = job, self._pool.submit(job.compute, Progress(self._hear)), on_end
+        self._run, self.busy = _Run(job, on_end, self._pool), True
         self._timer.start(0)
 
     def cancel(self) -> None:
-        self._cancelled = True
+        if self._run:
+            self._run.cancelled = True
 
     def close(self) -> None:
         self.cancel()
         self._timer.stop()
         self._pool.shutdown()
-        self._running = None
-
-    def _hear(self, fraction: float, text: str) -> None:
-        if self._cancelled:
-            raise Cancelled
-        self._state = fraction, text
+        self._run, self.busy = None, False
 
     def _poll(self) -> None:
-        assert self._running is not None
-        job, future, on_end = self._running
-        if not wait([future], HANDOVER_S).done:
-            self._on_progress(*self._state)
-            return
-        self._timer.stop()
-        self._running = None
-
-        def finish() -> Any:
-            if self._cancelled:
-                raise Cancelled
-            return job.write(future.result())
-
-        on_end(finish)
+        run = self._run
+        assert run is not None
+        if done := wait([run.future], HANDOVER_S).done:
+            self._timer.stop()
+            self._run = None
+        if self.busy and (done or run.cancelled):
+            self.busy = False
+            run.on_end(run.finish)
+        elif self.busy:
+            self._on_progress(*run.state)

@@ -1,16 +1,26 @@
 """Triangle meshes as arrays, to and from VTK's."""
 
+from typing import Any
+
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkTriangleFilter
 
 
 def to_points(points: np.ndarray) -> vtkPoints:
     result = vtkPoints()
     result.SetData(numpy_to_vtk(np.asarray(points, float).reshape(-1, 3), deep=True))
     return result
+
+
+def moved_by(transform: Any, points: np.ndarray) -> np.ndarray:
+    """Points [n, 3] under any VTK transform."""
+    moved = vtkPoints()
+    moved.SetDataTypeToDouble()
+    transform.TransformPoints(to_points(points), moved)
+    return vtk_to_numpy(moved.GetData()).copy()
 
 
 def to_polydata(points: np.ndarray, triangles: np.ndarray) -> vtkPolyData:
@@ -30,3 +40,15 @@ def from_polydata(mesh: vtkPolyData | None) -> tuple[np.ndarray, np.ndarray]:
     split.Update()
     corners = vtk_to_numpy(split.GetOutput().GetPolys().GetConnectivityArray())
     return vtk_to_numpy(mesh.GetPoints().GetData()).astype(float), corners.astype(int).reshape(-1, 3)
+
+
+def contour(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The points, as (i, j, k), and the triangles of the surface where a [k, j, i] array crosses `level`."""
+    image, edges = vtkImageData(), vtkFlyingEdges3D()
+    image.SetDimensions(values.shape[::-1])
+    image.GetPointData().SetScalars(numpy_to_vtk(values.astype(np.float32).ravel(), deep=True))
+    edges.SetInputData(image)
+    edges.SetValue(0, level)
+    edges.ComputeNormalsOff()
+    edges.Update()
+    return from_polydata(edges.GetOutput())

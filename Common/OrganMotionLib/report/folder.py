@@ -3,14 +3,26 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from OrganMotionLib.errors import InputError
 
 SUMMARY = "summary.json"
+_inputs: ContextVar[frozenset[Path]] = ContextVar("inputs", default=frozenset())
+
+
+@contextmanager
+def sparing(inputs: Iterable[Path]) -> Iterator[None]:
+    """Inside, no result folder deletes or replaces these files, even when told to overwrite."""
+    token = _inputs.set(frozenset(path.resolve() for path in inputs))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
 
 
 def check_free(folder: Path, overwrite: bool, names: tuple[str, ...] = (SUMMARY,)) -> None:
@@ -19,6 +31,8 @@ def check_free(folder: Path, overwrite: bool, names: tuple[str, ...] = (SUMMARY,
     taken = [name for name in names if (folder / name).exists()]
     if taken and not overwrite:
         raise InputError(f"{folder} already holds {taken[0]}. Choose another folder, or overwrite.")
+    if read := [name for name in taken if (folder / name).resolve() in _inputs.get()]:
+        raise InputError(f"{read[0]} is an input, and a result would replace it. Choose another folder.")
 
 
 @contextmanager
@@ -34,8 +48,9 @@ def result_folder(folder: Path, overwrite: bool, summary: dict[str, Any]) -> Ite
             names = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if path.is_file())
             (staging / SUMMARY).write_text(json.dumps({**summary, "files": names}, indent=1), encoding="utf-8")
             check_free(folder, overwrite, tuple(names))
-            for stale in _earlier_files(folder):
-                stale.unlink()
+            for stale in earlier_files(folder):
+                if stale.resolve() not in _inputs.get():
+                    stale.unlink()
             for name in [*names, SUMMARY]:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
@@ -45,7 +60,7 @@ def result_folder(folder: Path, overwrite: bool, summary: dict[str, Any]) -> Ite
         raise
 
 
-def _earlier_files(folder: Path) -> list[Path]:
+def earlier_files(folder: Path) -> list[Path]:
     try:
         paths = [folder / name for name in json.loads((folder / SUMMARY).read_bytes())["files"]]
     except (OSError, ValueError, KeyError, TypeError):  # no summary of ours

@@ -1,6 +1,7 @@
 """The scene and its logics: the desktop's, or our own where there is no desktop."""
 
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -71,15 +72,25 @@ def nodes_of(class_name: str) -> list[Node]:
     ]
 
 
+def references(node: Node, role: str) -> list[Node]:
+    return list(filter(None, (node.GetNthNodeReference(role, n) for n in range(node.GetNumberOfNodeReferences(role)))))
+
+
+def set_references(node: Node, role: str, targets: Sequence[Node | None]) -> None:
+    """To those of `targets` that are in the scene."""
+    state = node.StartModify()
+    node.RemoveNodeReferenceIDs(role)
+    for target in filter(scene().IsNodePresent, filter(None, targets)):
+        node.AddNodeReferenceID(role, target.GetID())
+    node.Modified()
+    node.EndModify(state)
+
+
 def remove_node(node: Node) -> None:
     """With its display and storage nodes; a browser, with its sequences and their proxies."""
     if node is None or not scene().IsNodePresent(node):
         return
-    parts = [
-        node.GetNthNodeReference(role, index)
-        for role in ("display", "storage")
-        for index in range(node.GetNumberOfNodeReferences(role))
-    ]
+    parts = references(node, "display") + references(node, "storage")
     if node.IsA("vtkMRMLSequenceBrowserNode"):
         sequences = [each for each in nodes_of("vtkMRMLSequenceNode") if node.IsSynchronizedSequenceNode(each, True)]
         parts += [*map(node.GetProxyNode, sequences), *sequences]

@@ -9,20 +9,19 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.paths import existing
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.units import TO_RAS
 
 MOST_BYTES = 50 * 2**20
 KINDS = ("Fiducial", "Line", "Curve", "ClosedCurve")
-TO_RAS = {"LPS": (-1, -1, 1), "RAS": (1, 1, 1)}
 TO_MM = {"mm": 1, "um": 0.001, "cm": 10, "m": 1000}
 
 
 def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
     """The kind and the placed RAS points of each point list, line and curve in a .mrk.json file. Needs no scene."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MOST_BYTES:
+    if existing(path, folder_too=False).stat().st_size > MOST_BYTES:
         raise InputError(f"The markups file is larger than {MOST_BYTES // 2**20} MB. Save only the markups needed.")
     try:
         markups = json.loads(path.read_bytes())["markups"]
@@ -39,7 +38,7 @@ def _positions(markup: dict[str, Any]) -> np.ndarray:
     points = np.array([each["position"] for each in placed], float).reshape(len(placed), 3)
     unit = markup.get("coordinateUnits", "mm")
     scale = TO_MM[unit if isinstance(unit, str) else unit[0]]
-    return points * TO_RAS[markup.get("coordinateSystem", "LPS").upper()] * scale
+    return points * TO_RAS[markup.get("coordinateSystem", "LPS").lower()] * scale
 
 
 def add_markups(kind: str, points: np.ndarray, name: str) -> Node:

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import slicer
 from vtkmodules.util import numpy_support
-from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkFiltersCore import vtkPolyDataNormals
 
-from OrganMotionLib.methods.polydata import from_polydata, to_points, to_polydata
+from OrganMotionLib.methods.polydata import from_polydata, moved_by, to_polydata
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.tables import Colour
 
@@ -18,11 +17,9 @@ def to_world(node: Node, points: np.ndarray) -> np.ndarray:
     """Points of a node, moved by its parent transforms, linear or not."""
     if node.GetParentTransformNode() is None or not len(points):
         return points
-    transform, moved = vtkGeneralTransform(), vtkPoints()
+    transform = vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(node.GetParentTransformNode(), None, transform)
-    moved.SetDataTypeToDouble()
-    transform.TransformPoints(to_points(points), moved)
-    return numpy_support.vtk_to_numpy(moved.GetData()).copy()
+    return moved_by(transform, points)
 
 
 def set_mesh(

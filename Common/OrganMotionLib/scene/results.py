@@ -1,17 +1,19 @@
 """The outputs of one job, gathered under one node that is saved with the scene."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 from OrganMotionLib import __version__
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.job import Job, Progress
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
 
+CLASS_NAME = "vtkMRMLScriptedModuleNode"
 KIND_ATTRIBUTE = "OrganMotion.Results"
 FORMAT_VERSION = 1
 
@@ -26,6 +28,7 @@ class Results:
 
     kind: ClassVar[str]
     title: ClassVar[str]
+    write: Callable[..., None]
 
     def __init__(self, node: Node) -> None:
         check_format(int(node.GetParameter("format_version") or FORMAT_VERSION))
@@ -36,18 +39,74 @@ class Results:
     def into(cls, node: Node | None) -> Self:
         """At `node`, or at a new one if that is None or has left the scene."""
         if node is None or not host.scene().IsNodePresent(node):
-            node = host.add_node("vtkMRMLScriptedModuleNode", cls.title)
+            node = host.add_node(CLASS_NAME, cls.title)
         node.SetAttribute(KIND_ATTRIBUTE, cls.kind)
         return cls(node)
+
+    @classmethod
+    def at(cls, node: Node) -> Self:
+        """The results that `node` holds."""
+        return cls(node)
+
+    @classmethod
+    def mark(cls) -> tuple[str, str]:
+        """The attribute and value that tell these results' nodes from others."""
+        return KIND_ATTRIBUTE, cls.kind
+
+    @classmethod
+    def nodes(cls) -> list[Node]:
+        attribute, value = cls.mark()
+        return [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(attribute) == value]
+
+    @classmethod
+    def job(
+        cls, compute: Callable[[Progress], Any], into: Node | None, *details: Any, **inputs: Sequence[Node | None]
+    ) -> Job[Self]:
+        """Ends in `write(what was computed, *details)`."""
+
+        def write(outcome: Any) -> Any:
+            results = cls.into(into)
+            results.write(outcome, *details)
+            results.note_inputs(**inputs)
+            return results
+
+        return Job(compute, write)
 
     def __getitem__(self, role: str) -> Node:
         """None if the job gave no such output, or the user deleted it."""
         return self.node.GetNodeReference(role)
 
+    def note_inputs(self, **inputs: Sequence[Node | None]) -> None:
+        """By the names of the panel's selectors, so that it can take over from a script."""
+        for selector, nodes in inputs.items():
+            host.set_references(self.node, f"input_{selector}", nodes)
+
+    def inputs_for(self, selector: str) -> list[Node]:
+        return host.references(self.node, f"input_{selector}")
+
     @property
     def summary(self) -> dict[str, Any]:
         """Figures, options and version; empty before the first run."""
         return json.loads(self.node.GetParameter("summary") or "{}")
+
+    @property
+    def facts(self) -> Mapping[str, str]:
+        """The summary in words, for the panel, the report and the command line."""
+        raise NotImplementedError
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should look at before trusting the result."""
+        return []
+
+    def show(self) -> None:
+        raise NotImplementedError
+
+    def show_alone(self, others: Sequence[Node], roles: Sequence[str]) -> None:
+        """Hides these roles of the other results, which would lie across our own."""
+        for node in others:
+            for output in filter(None, map(node.GetNodeReference, roles)):
+                output.SetDisplayVisibility(node is self.node)
 
     def output(self, role: str, class_name: str, name: str) -> Node:
         return self.adopt(role, self[role] or host.add_node(class_name, name))

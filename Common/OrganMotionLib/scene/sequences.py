@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import slicer
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.options import BinningOptions
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import set_voxels, to_vtk
-
-SECONDS_PER = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0}
+from OrganMotionLib.units import SECONDS_PER
 
 
 def items(sequence: Node) -> list[Node]:
@@ -25,11 +26,9 @@ def seconds_per_index(sequence: Node) -> float | None:
 
 def index_values(sequence: Node) -> np.ndarray:
     """In seconds if the index is a time. An index of words counts the items."""
-    count = sequence.GetNumberOfDataNodes()
+    count, scale = sequence.GetNumberOfDataNodes(), seconds_per_index(sequence) or 1
     try:
-        return np.array([sequence.GetNthIndexValue(n) for n in range(count)], float) * (
-            seconds_per_index(sequence) or 1
-        )
+        return np.array([sequence.GetNthIndexValue(n) for n in range(count)], float) * scale
     except ValueError:
         if seconds_per_index(sequence):
             raise InputError(
@@ -50,6 +49,27 @@ def sequence_behind(proxy: Node) -> Node | None:
 def proxy_of(sequence: Node) -> Node | None:
     browser = browser_of(sequence)
     return browser.GetProxyNode(sequence) if browser else None
+
+
+def played_by(node: Node) -> Node:
+    """The sequence that `node` plays, if it is a proxy or a browser; otherwise itself."""
+    if node.IsA("vtkMRMLSequenceBrowserNode"):
+        return node.GetMasterSequenceNode() or node
+    return sequence_behind(node) or node
+
+
+def shown_node(node: Node) -> Node | None:
+    """A sequence's proxy; any other node itself."""
+    return proxy_of(node) if node.IsA("vtkMRMLSequenceNode") else node
+
+
+def load_sequence(path: Path, name: str) -> Node:
+    sequence = host.module_logic("Sequences").AddSequence(str(path))
+    if sequence is None:
+        raise InputError("The file is cut short, damaged, or no sequence. Save it from Slicer again.")
+    sequence.SetName(name)
+    host.remove_node(sequence.GetStorageNode())  # it holds the file's name, which may be the patient's
+    return sequence
 
 
 @contextmanager
@@ -78,6 +98,11 @@ def set_volumes(
     with _refilled(sequence, name, unit):
         for values, value in zip(volumes, index, strict=True):
             set_voxels(_append(sequence, blank, value), values, ijk_to_ras)
+
+
+def set_bins(sequence: Node, volumes: Sequence[np.ndarray], ijk_to_ras: np.ndarray, options: BinningOptions) -> None:
+    percent = np.linspace(0, 100, options.bins, endpoint=options.sort_by == "amplitude").round(2).tolist()
+    set_volumes(sequence, volumes, ijk_to_ras, percent, options.sort_by, "%")
 
 
 def set_transforms(sequence: Node, matrices: np.ndarray, index: Sequence[float], name: str, unit: str) -> None:

@@ -12,7 +12,7 @@ SIGNAL_COLUMNS = ("frame", "time_s", "amplitude", "phase", "bin")
 BLUE, GREY, RED, ORANGE = (0.12, 0.42, 0.72), (0.55, 0.55, 0.55), (0.82, 0.18, 0.16), (0.95, 0.6, 0.1)
 
 
-def write_signal(results: Results, breathing: methods.phase.Breathing, trace: np.ndarray | None) -> None:
+def write_signal(results: Results, breathing: methods.phase.Breathing, trace: np.ndarray | None, cursor: bool) -> None:
     elapsed = breathing.times - breathing.times[0]
     table = results.output("signal", "vtkMRMLTableNode", "Breathing signal")
     set_columns(
@@ -39,18 +39,18 @@ def write_signal(results: Results, breathing: methods.phase.Breathing, trace: np
         plot("trace", "External trace", elapsed[np.isfinite(trace)], trace[np.isfinite(trace)], GREY)
     if (rejected := breathing.bin < 0).any():
         plot("rejected", "Rejected", elapsed[rejected], breathing.amplitude[rejected], RED, dots=True)
-    plot(
-        "cursor", "Current frame", np.zeros(2), np.array([breathing.amplitude.min(), breathing.amplitude.max()]), ORANGE
-    )
+    if cursor:
+        plot("cursor", "Current frame", np.zeros(2), np.percentile(breathing.amplitude, (0, 100)), ORANGE)
     set_chart(results.output("chart", "vtkMRMLPlotChartNode", "Breathing chart"), series, "Time (s)", "Amplitude")
 
 
-def read_signal(results: Results) -> dict[str, np.ndarray]:
-    """The columns of signal.csv; empty if the job found no signal."""
+def read_signal(results: Results, *more: str) -> dict[str, np.ndarray]:
+    """The columns of signal.csv; empty if the job found no signal. `more` are columns of whole numbers."""
     if results["signal"] is None:
         return {}
     columns = columns_of(results["signal"])
-    return {name: columns[name].astype(int if name in ("frame", "bin") else float) for name in SIGNAL_COLUMNS}
+    whole = ("frame", "bin", *more)
+    return {name: columns[name].astype(int if name in whole else float) for name in (*SIGNAL_COLUMNS, *more)}
 
 
 def move_cursor(results: Results, elapsed: float) -> None:

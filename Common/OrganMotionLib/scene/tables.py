@@ -6,6 +6,7 @@ import numpy as np
 from vtkmodules.util import numpy_support
 from vtkmodules.vtkCommonCore import vtkStringArray
 
+from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
 
 Colour = tuple[float, float, float]
@@ -28,6 +29,16 @@ def set_columns(table: Node, columns: Mapping[str, np.ndarray | Sequence[str]]) 
         table.AddColumn(column)
     table.SetUseColumnTitleAsColumnHeader(True)
     table.EndModify(state)
+
+
+def add_table(name: str, columns: Mapping[str, np.ndarray | Sequence[str]]) -> Node:
+    set_columns(table := host.add_node("vtkMRMLTableNode", name), columns)
+    return table
+
+
+def cells_of(table: Node) -> dict[str, list[str]]:
+    """As text, like a table that was read from a file."""
+    return {name: values.astype(str).tolist() for name, values in columns_of(table).items()}
 
 
 def columns_of(table: Node) -> dict[str, np.ndarray]:

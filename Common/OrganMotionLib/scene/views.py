@@ -88,6 +88,19 @@ def show_volume(name: str, volume: Node | None, axis: int | None = None, point: 
     place_slice(name, axes, centre, np.abs(axes[:2] @ to_world[:3, :3]) @ size)
 
 
+def show_frames(volume: Node | None, chart: Node | None = None) -> None:
+    """In the red view, with the other two empty."""
+    use_plot_layout(chart)
+    for view in COLOURS:
+        show_volume(view, volume if view == "Red" else None)
+
+
+def show_sections(volume: Node | None, point: np.ndarray | None = None) -> None:
+    """Axial, coronal and sagittal, as Slicer starts out."""
+    for view, axis in zip(COLOURS, (2, 1, 0), strict=True):
+        show_volume(view, volume, axis, point)
+
+
 def place_slice(name: str, axes: np.ndarray, centre: np.ndarray, extent: np.ndarray | float) -> None:
     """The rows of `axes` are screen right, screen up and the normal. The view shows `extent` mm along the first two."""
     placement = np.eye(4)

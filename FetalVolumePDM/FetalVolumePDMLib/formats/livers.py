@@ -12,7 +12,7 @@ from vtkmodules.vtkIOLegacy import vtkPolyDataReader
 from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-from FetalVolumePDMLib.methods.mesh import surface_of
+from FetalVolumePDMLib.methods.voxels import surface_of
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import open_image
 from OrganMotionLib.methods.polydata import from_polydata

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         sections,
         slices,
         training,
+        voxels,
     )
 else:
     __getattr__ = submodules_on_demand(__name__)

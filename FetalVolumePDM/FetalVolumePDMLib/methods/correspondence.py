@@ -10,9 +10,10 @@ from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
 from FetalVolumePDMLib.methods import pose
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, isosurface, moved, voxelise
+from FetalVolumePDMLib.methods.mesh import Mesh, moved
 from FetalVolumePDMLib.methods.model import ShapeModel
 from FetalVolumePDMLib.methods.sections import area_vector, resample
+from FetalVolumePDMLib.methods.voxels import grid_around, isosurface, voxelise
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import map_threads
 

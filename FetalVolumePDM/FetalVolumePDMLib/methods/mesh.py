@@ -1,4 +1,4 @@
-"""Closed triangle surfaces: their measures, their sections, and their way to and from voxels."""
+"""Closed triangle surfaces: their measures and their sections."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkImplicitPolyDataDistance
-from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
+from vtkmodules.vtkFiltersCore import vtkImplicitPolyDataDistance
 
-from OrganMotionLib.methods.polydata import from_polydata, to_polydata
+from OrganMotionLib.methods.polydata import to_polydata
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -181,44 +179,3 @@ class Mesh:
         parts = connected_components(self.neighbours)[1][self.triangles[:, 0]]
         used, corners = np.unique(self.triangles[parts == np.bincount(parts, self.areas).argmax()], return_inverse=True)
         return Mesh(self.points[used], corners.reshape(-1, 3))
-
-
-def isosurface(values: np.ndarray, level: float, ijk_to_world: np.ndarray) -> Mesh:
-    """Around what exceeds `level` in a [k, j, i] array, whose border must lie below it."""
-    image, contour = vtkImageData(), vtkFlyingEdges3D()
-    image.SetDimensions(values.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(values.astype(np.float32).ravel(), deep=True))
-    contour.SetInputData(image)
-    contour.SetValue(0, level)
-    contour.ComputeNormalsOff()
-    contour.Update()
-    points, triangles = from_polydata(contour.GetOutput())
-    mesh = Mesh(moved(ijk_to_world, points), triangles)
-    return mesh if mesh.volume > 0 else Mesh(mesh.points, triangles[:, ::-1])
-
-
-def surface_of(mask: np.ndarray, ijk_to_world: np.ndarray) -> Mesh:
-    """A smooth surface that holds as much as the voxels do."""
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
-    placement = ijk_to_world.copy()
-    placement[:3, 3] = moved(ijk_to_world, np.array([side.start - 3.0 for side in box[::-1]]))
-    mesh = isosurface(ndimage.gaussian_filter(np.pad(mask[box], 3).astype(np.float32), 0.6), 0.4999, placement)
-    volume = np.count_nonzero(mask) * abs(np.linalg.det(ijk_to_world))
-    return mesh.with_volume(volume) if len(mesh.triangles) else mesh
-
-
-def grid_around(points: np.ndarray, spacing: float, margin: int = 2) -> tuple[tuple[int, ...], np.ndarray]:
-    """The [k, j, i] shape and the matrix of an upright grid."""
-    ijk_to_world = np.diag([spacing, spacing, spacing, 1.0])
-    ijk_to_world[:3, 3] = points.min(0) - margin * spacing
-    return tuple((np.ceil(np.ptp(points, axis=0) / spacing).astype(int) + 2 * margin + 1)[::-1].tolist()), ijk_to_world
-
-
-def voxelise(mesh: Mesh, shape: tuple[int, ...], ijk_to_world: np.ndarray) -> np.ndarray:
-    stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
-    stencil.SetInputData(to_polydata(moved(np.linalg.inv(ijk_to_world), mesh.points), mesh.triangles))
-    stencil.SetOutputWholeExtent(0, shape[2] - 1, 0, shape[1] - 1, 0, shape[0] - 1)
-    image.SetInputConnection(stencil.GetOutputPort())
-    image.SetOutputScalarTypeToUnsignedChar()
-    image.Update()
-    return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()).reshape(shape) > 0

@@ -9,8 +9,9 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from FetalVolumePDMLib.methods.correspondence import even_mesh
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, isosurface, voxelise
+from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
+from FetalVolumePDMLib.methods.voxels import grid_around, isosurface, voxelise
 
 PRIOR_LIVERS = 60
 # Ellipsoids on RAS axes, as centre and radii. The liver is about 2 wide.

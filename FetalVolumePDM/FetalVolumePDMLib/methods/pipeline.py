@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from FetalVolumePDMLib.methods import advice, bayes, checks, genetic, growth, pose
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, voxelise
+from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
 from FetalVolumePDMLib.methods.protocol import Plane
 from FetalVolumePDMLib.methods.sections import FEWEST_SECTIONS, Samples, Section, check_enough, gather, resample
+from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import FitOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress

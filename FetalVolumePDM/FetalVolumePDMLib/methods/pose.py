@@ -8,7 +8,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from FetalVolumePDMLib.methods.mesh import Mesh, grid_around, moved, principal_axes
+from FetalVolumePDMLib.methods.mesh import Mesh, moved, principal_axes
+from FetalVolumePDMLib.methods.voxels import grid_around
 
 # In lengths of the shape:
 GRID_STEP, MISFIT = 0.02, 0.025

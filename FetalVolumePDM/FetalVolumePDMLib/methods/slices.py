@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from FetalVolumePDMLib.methods.mesh import isosurface, moved, principal_axes
+from FetalVolumePDMLib.methods.mesh import moved, principal_axes
 from FetalVolumePDMLib.methods.sections import area
+from FetalVolumePDMLib.methods.voxels import cropped, isosurface
 from OrganMotionLib.errors import InputError
 
 SMALLEST_LOOP = 6  # voxels; anything smaller is a speck of paint
@@ -50,10 +51,7 @@ def contours_of(mask: np.ndarray, ijk_to_world: np.ndarray) -> list[np.ndarray]:
     """A segment may hold any number of slices along its grid, or one oblique slice."""
     if not mask.any():
         return []
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
-    placement = ijk_to_world.copy()
-    placement[:3, 3] = moved(ijk_to_world, np.array([side.start - 1.0 for side in box[::-1]]))
-    mask = np.pad(mask[box], 1)
+    mask, placement = cropped(mask, ijk_to_world, 1)
     contours, rest, found = [], mask.copy(), _grid_slices(mask)
     for axis, index in found:
         lift = np.eye(4)[:, [*np.delete(np.arange(3), 2 - axis), 2 - axis, 3]]

@@ -49,8 +49,11 @@ def show_plane(view: str, plane: methods.protocol.Plane, length: float) -> None:
 
 def show_image(image: Node | None) -> None:
     """Behind all three slice views. Without one, they keep what they show."""
-    for axis, view in enumerate(VIEWS) if image else ():
-        views.show_volume(view, image, None if is_frame(image) else 2 - axis)
+    if image and is_frame(image):
+        for view in VIEWS:
+            views.show_volume(view, image)
+    elif image:
+        views.show_sections(image)
 
 
 def is_frame(image: Node) -> bool:

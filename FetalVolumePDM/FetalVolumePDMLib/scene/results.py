@@ -6,29 +6,37 @@ import json
 
 import numpy as np
 
-from FetalVolumePDMLib import methods
+from FetalVolumePDMLib import describe, methods
 from FetalVolumePDMLib.options import FitOptions
 from FetalVolumePDMLib.scene import drawing
-from OrganMotionLib.scene import host, models, segmentations, views
+from OrganMotionLib.scene import models, segmentations, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import KIND_ATTRIBUTE, Results
+from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import BLUE, GREY, RED
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 
 UNCERTAINTY = "uncertainty_mm"
 LIVER_COLOUR = (0.87, 0.51, 0.4)
-RAMP, SHADES = np.array([(0.1, 0.45, 0.95), (0.5, 0.85, 0.85), (1, 0.9, 0.45), (0.9, 0.2, 0.1)]), 64
+RAMP = np.array([(0.1, 0.45, 0.95), (0.5, 0.85, 0.85), (1, 0.9, 0.45), (0.9, 0.2, 0.1)])
 
 
-def show_only(results: Results) -> None:
-    """Hides this module's other surfaces, which would lie across these."""
-    for node in host.nodes_of("vtkMRMLScriptedModuleNode"):
-        if (node.GetAttribute(KIND_ATTRIBUTE) or "").startswith(VolumeResults.kind):
-            for output in filter(None, map(node.GetNodeReference, ("surface", "segmentation", "shape"))):
-                output.SetDisplayVisibility(node is results.node)
+class LiverResults(Results):
+    """What a fit and a shape model have in common."""
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.facts(self.summary)
+
+    @property
+    def notes(self) -> list[str]:
+        return describe.notes(self.summary)
+
+    def hide_others(self) -> None:
+        others = [node for each in LiverResults.__subclasses__() for node in each.nodes()]
+        self.show_alone(others, ("surface", "segmentation", "shape"))
 
 
-class VolumeResults(Results):
+class VolumeResults(LiverResults):
     """Roles: surface, segmentation, residuals, outlines; with a gestational age growth, measured and chart."""
 
     kind, title = "FetalVolumePDM", "Liver volume"
@@ -92,9 +100,9 @@ class VolumeResults(Results):
         """The surface in 3D, the chart if there is one, and a slice view on each of the first three sections."""
         summary = self.summary
         views.use_3d_layout(self["chart"])
-        drawing.show_image(image)
+        drawing.show_image(image or self["input_image"])
         for view, entry in zip(drawing.VIEWS, summary["section_planes"], strict=False):
             drawing.show_plane(view, self.plane(entry), summary["length_mm"])
         if self["surface"]:
             views.look_at(models.mesh_of(self["surface"])[0])
-        show_only(self)
+        self.hide_others()

@@ -33,9 +33,11 @@ def is_placing() -> bool:
 class Guide:
     def __init__(self, panel: Any) -> None:
         self._panel, self._binder, self._instruction = panel, panel.binder, ""
-        ui = panel.ui
-        for button, action in ((ui.mark_axis, self._mark_axis), (ui.draw_next, self._next), (ui.draw_here, self._here)):
-            button.connect("clicked()", lambda action=action: self._attempt(action))
+        panel.on_click(
+            mark_axis=lambda: self._attempt(self._mark_axis),
+            draw_next=lambda: self._attempt(self._next),
+            draw_here=lambda: self._attempt(self._here),
+        )
         panel.addObserver(_interaction(), _interaction().InteractionModeChangedEvent, panel.refresh)
 
     def show_state(self) -> None:

@@ -13,7 +13,9 @@ from FetalVolumePDMLib import describe
 from FetalVolumePDMLib.export import export_model
 from FetalVolumePDMLib.options import FEWEST_LIVERS, ModelOptions
 from FetalVolumePDMLib.scene.shape_model import ModelResults
-from OrganMotionLib.scene.results import KIND_ATTRIBUTE
+from OrganMotionLib.gui.page import in_words
+from OrganMotionLib.paths import by_numbers
+from OrganMotionLib.scene.results import CLASS_NAME
 from OrganMotionLib.scene.tables import columns_of
 
 SLIDERS = 5
@@ -37,17 +39,16 @@ class ModelBox:
         self._shown: object = False
         ui = self._ui
         self._sliders = [getattr(ui, f"mode_{number}") for number in range(SLIDERS)]
-        ui.model.addAttribute("vtkMRMLScriptedModuleNode", KIND_ATTRIBUTE, ModelResults.kind)
+        ui.model.addAttribute(CLASS_NAME, *ModelResults.mark())
         for slider in self._sliders:
             slider.connect("valueChanged(double)", self._deform)
-        for button, action in (
-            (ui.open_livers, self._open_livers),
-            (ui.open_model, self._open_model),
-            (ui.build_model, self._build),
-            (ui.show_model, self._show),
-            (ui.export_model, self._export),
-        ):
-            button.connect("clicked()", action)
+        panel.on_click(
+            open_livers=self._open_livers,
+            open_model=self._open_model,
+            build_model=self._build,
+            show_model=self._show,
+            export_model=lambda: panel.export_to_chosen_folder(export_model, self._model),
+        )
 
     @property
     def _model(self) -> Any:
@@ -63,7 +64,7 @@ class ModelBox:
         if summary == self._shown:
             return
         self._shown = summary
-        ui.model_facts.text = describe.text(summary, _) if summary else _(describe.SYNTHETIC)
+        ui.model_facts.text = in_words(model.facts, model.notes) if summary else _(describe.SYNTHETIC)
         ui.shape_volume.text = ""
         for number, slider in enumerate(self._sliders):
             slider.blockSignals(True)
@@ -105,12 +106,9 @@ class ModelBox:
     def _open_livers(self) -> None:
         if paths := qt.QFileDialog.getOpenFileNames(self._panel.parent, _("Segmentations, label maps or meshes")):
             self._panel.start(
-                lambda: self._panel.logic.load_livers_job(sorted(paths), self._ui.segment.text),
+                lambda: self._panel.logic.load_livers_job(sorted(paths, key=by_numbers), self._ui.segment.text),
                 lambda nodes: self._binder.choose("livers", [*self._binder.nodes("livers"), *nodes]),
             )
-
-    def _export(self) -> None:
-        self._panel.export_to_chosen_folder(lambda folder: export_model(self._model, folder, overwrite=True))
 
 
 def _fill(table: Any, values: Mapping[str, np.ndarray], columns: Mapping[str, str]) -> None:

@@ -6,14 +6,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from FetalVolumePDMLib import describe
 from FetalVolumePDMLib.export import export
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 from FetalVolumePDMLib.options import FitOptions, PanelOptions
 from FetalVolumePDMLib.scene import drawing, inputs
 from FetalVolumePDMLib.scene.results import VolumeResults
+from FetalVolumePDMLib.scene.shape_model import ModelResults
 from FetalVolumePDMLib.widget.guide import Guide, is_placing
 from FetalVolumePDMLib.widget.model_box import ModelBox
+from OrganMotionLib.gui import packages
 from OrganMotionLib.gui.panel import Panel
 from OrganMotionLib.job import Job
 from OrganMotionLib.paths import by_numbers
@@ -23,10 +24,11 @@ REFIT_AFTER_MS = 200
 
 
 class FetalVolumePDMWidget(Panel):
-    options_type, results_type = PanelOptions, VolumeResults
+    options_type, results_type, exporter = PanelOptions, VolumeResults, export
     selectors = ("image", "long_axis", "contours", "left_out", "chart", "model", "livers", "results")
 
     def build(self) -> None:
+        super().build()
         self.logic = FetalVolumePDMLogic()
         self.guide, self.model_box = Guide(self), ModelBox(self)
         self._watched: list[Node] = []
@@ -34,41 +36,34 @@ class FetalVolumePDMWidget(Panel):
         self.refit_timer.setSingleShot(True)
         self.refit_timer.setInterval(REFIT_AFTER_MS)
         self.refit_timer.timeout.connect(self._refit)
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.EndImportEvent, self._scene_opened)
-        ui = self.ui
         self.binder.on_picked["image"] = lambda nodes: drawing.show_image(next(iter(nodes), None))
-        for button, action in (
-            (ui.start_new, lambda: self._use(self.binder.chosen("image"), None, [])),
-            (ui.sample, lambda: self.start(self.logic.sample_job, lambda sample: self._use(*sample))),
-            (ui.open_contours, self._open_contours),
-            (ui.open_chart, self._open_chart),
-            (ui.apply, lambda: self.start(self._job, self._finished)),
-            (ui.show_results, self._show),
-            (ui.export_results, self._export),
-        ):
-            button.connect("clicked()", action)
+        self.on_click(
+            start_new=lambda: self._use(self.binder.chosen("image"), None, []),
+            sample=lambda: self.start(self.logic.sample_job, lambda sample: self._use(*sample)),
+            open_files=self._open_contours,
+            open_chart=lambda: self.open_into("chart", _("Growth chart"), self.logic.load_chart),
+        )
 
     def cleanup(self) -> None:
         self.refit_timer.stop()
         super().cleanup()
 
-    @property
-    def results(self) -> Any:
-        node = self.binder.chosen("results")
-        return VolumeResults(node) if node else None
+    def take_over(self) -> None:
+        super().take_over()
+        if not self.results:
+            self.binder.choose("model", ModelResults.nodes()[-1:])
 
     def why_not_ready(self) -> str:
         return self.logic.why_not_ready(self.binder.nodes("contours"), self.binder.nodes("left_out"))
 
     def show_state(self) -> None:
+        super().show_state()
         ui, results = self.ui, self.results
-        summary = results.summary if results else {}
-        ui.contours_box.enabled = not self.runner.busy
-        ui.results_box.visible = bool(summary)
-        ui.export_results.enabled = is_current = bool(summary) and results.is_of(self._fingerprint())
-        if is_current:
-            ui.facts.text = describe.text(summary, _)
-        else:
+        # Results whose contours are not at hand have nothing to be out of date with.
+        ui.export_results.enabled = not (results and self.binder.nodes("contours")) or results.is_of(
+            self._fingerprint()
+        )
+        if not ui.export_results.enabled:
             ui.facts.text = _("The contours or the model have changed since the last fit.")
         ui.individuals.enabled = self.binder.options().method == "genetic"
         ui.chart_name.enabled = self.binder.chosen("chart") is not None
@@ -80,30 +75,23 @@ class FetalVolumePDMWidget(Panel):
         nodes = self.binder.nodes
         return self.logic.fingerprint(nodes("contours"), nodes("left_out"), self.binder.chosen("model"))
 
-    def _job(self) -> Job[VolumeResults]:
+    def job(self) -> Job[VolumeResults]:
         nodes, chosen = self.binder.nodes, self.binder.chosen
         options = self.binder.options().only(FitOptions)
         return self.logic.measure_job(
             nodes("contours"), options, chosen("model"), nodes("left_out"), chosen("chart"), chosen("results")
         )
 
-    def _finished(self, results: VolumeResults) -> None:
-        self.binder.choose("results", [results.node])
-        self._show()
-
-    def _show(self) -> None:
-        self.results.show(self.binder.chosen("image"))
-        if surface := self.results["surface"]:
+    def show_results(self) -> None:
+        if results := self.results:
+            results.show(self.binder.chosen("image"))
+        if results and (surface := results["surface"]):
             legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(surface)
             legend.SetTitleText(_("SD (mm)"))
             legend.SetLabelFormat("%.1f")
             legend.SetSize(0.1, 0.5)
             legend.GetTitleTextProperty().SetFontSize(8)
             legend.SetViewNodeIDs([slicer.mrmlScene.GetSingletonNode("1", "vtkMRMLViewNode").GetID()])
-
-    def _scene_opened(self, *_event: Any) -> None:
-        """Oblique slice views come back upright from a saved scene, so they are put on the sections again."""
-        qt.QTimer.singleShot(0, lambda: self._show() if self.parent.isEntered and self.results else None)
 
     def _use(self, image: Node | None, long_axis: Node | None, contours: list[Node]) -> None:
         """Another liver gets results of its own, so that the earlier ones are kept, but out of sight."""
@@ -113,22 +101,15 @@ class FetalVolumePDMWidget(Panel):
         for node in earlier:
             node.SetDisplayVisibility(False)
         for role, nodes in (("results", []), ("left_out", []), ("long_axis", [long_axis]), ("image", [image])):
-            self.binder.choose(role, list(filter(None, nodes)))
+            self.binder.choose(role, nodes)
         self.binder.choose("contours", contours)
         drawing.show_image(image)
 
     def _open_contours(self) -> None:
-        if paths := qt.QFileDialog.getOpenFileNames(self.parent, _("Closed curves or segmented slices")):
+        if paths := qt.QFileDialog.getOpenFileNames(self.form, _("Closed curves or segmented slices")):
             with self.telling_problems():
+                packages.ensure(packages.FOR_JOBS)
                 self._use(self.binder.chosen("image"), None, self.logic.load_contours(sorted(paths, key=by_numbers)))
-
-    def _open_chart(self) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.parent, _("Growth chart")):
-            with self.telling_problems():
-                self.binder.choose("chart", [self.logic.load_chart(path)])
-
-    def _export(self) -> None:
-        self.export_to_chosen_folder(lambda folder: export(self.results, folder, overwrite=True))
 
     def _watch(self, nodes: list[Node]) -> None:
         if nodes != self._watched:
@@ -149,4 +130,4 @@ class FetalVolumePDMWidget(Panel):
         self.refresh()
         results = self.results
         if results and self.ui.apply.enabled and self.ui.refit.checked and not results.is_of(self._fingerprint()):
-            self.start(self._job, lambda _results: None)
+            self.start(self.job, lambda _results: None)

@@ -1,8 +1,9 @@
 """Finished registrations on disk, so that a stopped run goes on where it was. It holds fields, and no images."""
 
 import hashlib
+import os
 import re
-import tempfile
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ from OrganMotionLib import __version__
 FORMAT_VERSION = 1
 MOST_BYTES = 4 * 2**30
 OURS = re.compile(r"field-v\d+-\w+\.(npy|part)")
+
+
+def default_folder() -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".cache"
+    return Path(root, "organmotion", "registrations")
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,16 @@ class Cache:
             field = np.array(np.load(path, mmap_mode="r", allow_pickle=False))
             path.touch()
             return field
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        field = compute()
-        with tempfile.NamedTemporaryFile(dir=self.folder, prefix=path.stem, suffix=".part", delete=False) as file:
-            np.save(file, field)
-        Path(file.name).replace(path)
+        field, part = compute(), path.with_name(f"{path.stem}_{uuid.uuid4().hex}.part")
+        try:
+            with suppress(OSError):  # a full or locked cache only keeps the next run from resuming
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                with part.open("wb") as file:
+                    np.save(file, field)
+                part.replace(path)
+        finally:
+            with suppress(OSError):
+                part.unlink()
         return field
 
     def trim(self, most_bytes: int = MOST_BYTES) -> int:

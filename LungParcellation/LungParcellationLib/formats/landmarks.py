@@ -7,8 +7,7 @@ import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.tables import number, read_table
-
-TO_RAS = {"lps": (-1, -1, 1), "ras": (1, 1, 1)}
+from OrganMotionLib.units import TO_RAS
 
 
 def read_landmarks(path: Path) -> np.ndarray:

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
         parcellation,
         pet,
         phantom,
+        robustness,
         skin,
         template,
+        tensor,
         tomography,
     )
 else:

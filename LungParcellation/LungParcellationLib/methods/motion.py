@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -103,15 +102,11 @@ def _registered_fields(
 ) -> list[np.ndarray]:
     budget = (1000 * body.grid.voxel_ml * body.torso.size / WORKING_VOXELS) ** (1 / 3)
     working = body.grid.with_voxel(max(budget, min(gates[0].grid.spacing.min(), body.grid.spacing[0])))
-    fixed, points, shares = np.maximum(gates[0].on(working), AIR_HU), working.points(), [0.0] * (len(gates) - 1)
-    fixed_seen = gates[0].grid.holds(points)
-
-    def report(number: int, fraction: float, _text: str) -> None:
-        shares[number] = fraction
-        progress(sum(shares) / len(shares))
+    fixed, points = np.maximum(gates[0].on(working), AIR_HU), working.points()
+    fixed_seen, parts = gates[0].grid.holds(points), progress.side_by_side([1] * (len(gates) - 1))
 
     def field_of(number: int) -> np.ndarray:
-        own, gate = Progress(partial(report, number)), gates[number + 1]
+        own, gate = parts[number], gates[number + 1]
         own(0)
         moving, seen = np.maximum(gate.on(working), AIR_HU), fixed_seen & gate.grid.holds(points)
 
@@ -133,7 +128,7 @@ def _registered_fields(
         return field
 
     with serial_blas():
-        return map_threads(field_of, range(len(shares)))
+        return map_threads(field_of, range(len(parts)))
 
 
 def _given_fields(

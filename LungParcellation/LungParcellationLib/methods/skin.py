@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from vtkmodules.util.numpy_support import numpy_to_vtk
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from LungParcellationLib.methods.body import Body, nearest_within
-from OrganMotionLib.methods.polydata import from_polydata
+from OrganMotionLib.methods.polydata import contour
 from OrganMotionLib.methods.registration import smooth
 
 LEAST_AREA_MM2 = 5000  # less is a corner of the view, and no skin to speak of
@@ -39,13 +36,7 @@ def find_skin(body: Body) -> Skin | None:
     if not body.seen.all():
         torso = torso[nearest_within(body.seen)]
     level = smooth(torso, (1.2,) * 3)
-    image, contour = vtkImageData(), vtkFlyingEdges3D()
-    image.SetDimensions(level.shape[::-1])
-    image.GetPointData().SetScalars(numpy_to_vtk(level.ravel()))
-    contour.SetInputData(image)
-    contour.SetValue(0, 0.5)
-    contour.Update()
-    indices, triangles = from_polydata(contour.GetOutput())
+    indices, triangles = contour(level, 0.5)
     if not len(triangles):
         return None
     points = body.grid.world(indices.T[::-1])

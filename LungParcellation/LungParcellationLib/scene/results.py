@@ -3,32 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from LungParcellationLib import methods
+from LungParcellationLib import describe, methods
 from LungParcellationLib.options import ParcellationOptions
 from LungParcellationLib.scene import templates, transforms
 from LungParcellationLib.scene.scans import set_image
 from OrganMotionLib.options import Options
-from OrganMotionLib.scene import host, markups, models, segmentations, sequences, views
+from OrganMotionLib.scene import markups, models, segmentations, sequences, texts, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import KIND_ATTRIBUTE, Results
 from OrganMotionLib.scene.tables import Colour, columns_of, set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
 REGION_COLOURS: list[Colour] = [
-    *((0.84, 0.15, 0.16), (1.0, 0.65, 0.1), (0.2, 0.65, 0.3), (0.15, 0.45, 0.75), (0.58, 0.4, 0.74), (0.1, 0.75, 0.8)),
-    *(
-        (0.89, 0.47, 0.76),
-        (0.74, 0.74, 0.13),
-        (0.55, 0.34, 0.29),
-        (0.68, 0.78, 0.91),
-        (0.6, 0.87, 0.54),
-        (0.3, 0.3, 0.4),
-    ),
-]
+    (0.84, 0.15, 0.16), (1.0, 0.65, 0.1), (0.2, 0.65, 0.3), (0.15, 0.45, 0.75),
+    (0.58, 0.4, 0.74), (0.1, 0.75, 0.8), (0.89, 0.47, 0.76), (0.74, 0.74, 0.13),
+    (0.55, 0.34, 0.29), (0.68, 0.78, 0.91), (0.6, 0.87, 0.54), (0.3, 0.3, 0.4),
+]  # fmt: skip
 NO_REGION: Colour = (0.6, 0.6, 0.6)
 RAMP: list[Colour] = [(0.2, 0.1, 0.4), (0.15, 0.45, 0.75), (0.2, 0.7, 0.45), (1.0, 0.9, 0.15)]
 RAMP_STOPS = (0, 0.6, 0.9, 1)  # most of the skin correlates well, so the colours change fastest near 1
@@ -49,7 +43,6 @@ TABLE_NAMES = {
 MODULE_ATTRIBUTE = "OrganMotion.LungParcellation"  # on results of all four kinds
 VOLUME = "vtkMRMLScalarVolumeNode"
 SHOWN_IN_3D = ("segmentation", "skin", "sites", "lesions")
-SECTIONS = {"Red": 2, "Green": 1, "Yellow": 0}
 
 
 class LungResults(Results):
@@ -60,6 +53,22 @@ class LungResults(Results):
         results = super().into(node)
         results.node.SetAttribute(MODULE_ATTRIBUTE, "1")
         return results
+
+    @classmethod
+    def at(cls, node: Node) -> Self:
+        return next(each for each in cls.__subclasses__() if each.kind == node.GetAttribute(KIND_ATTRIBUTE))(node)
+
+    @classmethod
+    def mark(cls) -> tuple[str, str]:
+        return MODULE_ATTRIBUTE, "1"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.facts(self.summary)
+
+    @property
+    def notes(self) -> list[str]:
+        return describe.notes(self.summary)
 
     @property
     def tables(self) -> dict[str, dict[str, np.ndarray]]:
@@ -85,11 +94,7 @@ class LungResults(Results):
             models.colour_by(self["skin"], name, 0, top, self["ramp"].GetID())
 
     def show(self) -> None:
-        """Other results of this module are hidden, since they would lie on top of these."""
-        for node in host.nodes_of("vtkMRMLScriptedModuleNode"):
-            if node.GetAttribute(KIND_ATTRIBUTE) in KINDS:
-                for shown in filter(None, map(node.GetNodeReference, SHOWN_IN_3D)):
-                    shown.SetDisplayVisibility(node is self.node)
+        self.show_alone(self.nodes(), SHOWN_IN_3D)
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -97,8 +102,7 @@ class LungResults(Results):
 
     def _show_torso(self, point: np.ndarray | None) -> None:
         views.use_3d_layout(self["chart"])
-        for view, axis in SECTIONS.items():
-            views.show_volume(view, self["anatomy"], axis, point)
+        views.show_sections(self["anatomy"], point)
         if self["skin"]:
             views.look_at(models.mesh_of(self["skin"])[0], (0.3, -1, -0.1))
 
@@ -143,13 +147,14 @@ class ParcellationResults(LungResults):
 
     kind, title = "LungParcellation", "Parcellation results"
 
-    def write(self, found: methods.parcellation.Parcellation, template: bytes, options: ParcellationOptions) -> None:
+    def write(self, outcome: tuple[methods.parcellation.Parcellation, bytes], options: ParcellationOptions) -> None:
+        found, template = outcome
         body = found.template.body
         with self.writing(found.figures, options):
             self._write_regions(body, found.template.labels, options.regions, "Template")
             if found.skin:
                 self._write_skin(found.skin, found.skin_maps, "Template")
-            templates.set_template(self.output("template", templates.CLASS_NAME, "Motion template"), template)
+            templates.set_template(self.output("template", texts.TEXT, "Motion template"), template)
             self._write_tables(found.tables)
             series = self.output("series", "vtkMRMLPlotSeriesNode", "Singular value")
             set_series(series, self["spectrum_table"], "index", "singular_value", REGION_COLOURS[3])
@@ -222,7 +227,7 @@ class PetResults(LungResults):
 
     def _lay_out(self) -> None:
         views.use_plot_layout(self["chart"])
-        for view, role in zip(SECTIONS, ("motion_free", "ungated", "images_proxy"), strict=True):
+        for view, role in zip(views.COLOURS, ("motion_free", "ungated", "images_proxy"), strict=True):
             views.show_volume(view, self[role], 1, np.array(self.summary["lesions_ras"][0]))
 
 
@@ -243,8 +248,3 @@ class RegistrationResults(LungResults):
         views.use_3d_layout()
         for view, role, axis in (("Red", "warped", 1), ("Green", "fixed", 0), ("Yellow", "warped", 0)):
             views.show_volume(view, self[role], axis)
-
-
-KINDS: dict[str, Any] = {
-    each.kind: each for each in (ParcellationResults, MarkerResults, PetResults, RegistrationResults)
-}

@@ -13,21 +13,10 @@ from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, set_voxels, show_range, voxels
 
 
-def scan_node(node: Node) -> Node:
-    """The sequence that `node` plays, if it is a proxy or a browser; otherwise itself."""
-    if node.IsA("vtkMRMLSequenceBrowserNode"):
-        return node.GetMasterSequenceNode() or node
-    return sequences.sequence_behind(node) or node
-
-
-def shown_node(scan: Node) -> Node | None:
-    return sequences.proxy_of(scan) if scan.IsA("vtkMRMLSequenceNode") else scan
-
-
 def gate_nodes(scan: Node | Sequence[Node]) -> list[Node]:
     if isinstance(scan, list | tuple):
         return list(scan)
-    scan = scan_node(scan)
+    scan = sequences.played_by(scan)
     return sequences.items(scan) if scan.IsA("vtkMRMLSequenceNode") else [scan]
 
 
@@ -49,7 +38,7 @@ def read_volume(node: Node, placed_by: Node | None = None) -> methods.grid.Volum
 
 
 def placing_node(scan: Node | Sequence[Node]) -> Node | None:
-    return None if isinstance(scan, list | tuple) else shown_node(scan_node(scan))
+    return None if isinstance(scan, list | tuple) else sequences.shown_node(sequences.played_by(scan))
 
 
 def read_gates(scan: Node | Sequence[Node]) -> list[methods.grid.Volume]:

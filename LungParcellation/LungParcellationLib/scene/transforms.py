@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import slicer
 from vtkmodules.util import numpy_support
-from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkCommonTransforms import vtkAbstractTransform, vtkGeneralTransform
 
 from LungParcellationLib import methods
-from LungParcellationLib.scene.scans import scan_node
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.methods.polydata import to_points
-from OrganMotionLib.scene import host, sequences
+from OrganMotionLib.methods.polydata import moved_by
+from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import to_vtk
 
@@ -47,21 +44,12 @@ def set_fields(sequence: Node, fields: np.ndarray, grid: methods.grid.Grid) -> N
         sequence.SetDataNodeAtValue(node, str(gate))
 
 
-def load_transforms(path: Path, name: str) -> Node:
-    sequence = host.module_logic("Sequences").AddSequence(str(path))
-    if sequence is None:
-        raise InputError("The transforms are cut short, damaged, or no sequence. Save them from Slicer again.")
-    sequence.SetName(name)
-    host.remove_node(sequence.GetStorageNode())  # it holds the file's name, which may be the patient's
-    return sequence
-
-
 def read_transforms(
     given: Node | Sequence[Node], to_world: np.ndarray
 ) -> list[tuple[methods.motion.PointMap, methods.motion.PointMap]]:
     """Copies that need no scene, both ways, for gates that `to_world` places."""
     if not isinstance(given, list | tuple):
-        sequence = scan_node(given)
+        sequence = sequences.played_by(given)
         given = sequences.items(sequence) if sequence.IsA("vtkMRMLSequenceNode") else [sequence]
     if not given or not all(node.IsA("vtkMRMLTransformNode") for node in given):
         raise InputError("The ready transforms are not a sequence of transforms. Choose one, or none.")
@@ -79,6 +67,4 @@ def read_transforms(
 
 
 def _moved(transform: vtkAbstractTransform, points: np.ndarray) -> np.ndarray:
-    moved = vtkPoints()
-    transform.TransformPoints(to_points(points.T), moved)
-    return numpy_support.vtk_to_numpy(moved.GetData()).T.copy()
+    return moved_by(transform, points.T).T.astype(np.float32)

@@ -13,7 +13,6 @@ import pyigtl
 
 HEADER = pyigtl.MessageBase.IGTL_HEADER_SIZE
 LARGEST_BODY = 64 * 2**20
-PORT = 18944
 
 
 @dataclass(frozen=True)

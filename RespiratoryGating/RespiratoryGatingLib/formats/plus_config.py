@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.formats.xml_files import read_xml
 from RespiratoryGatingLib.methods.recording import Hints
-
-MOST_BYTES = 10 * 2**20
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,7 @@ class PlusConfig:
 
 
 def read_config(path: Path) -> PlusConfig:
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError("The configuration is too large to be one. Choose PLUS's XML file.")
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"The configuration is not well-formed XML ({error}). Choose PLUS's XML file.") from error
+    root = read_xml(path, "configuration")
     transforms = {
         (element.get("From", ""), element.get("To", "")): _numbers(element, "Matrix", 16).reshape(4, 4)
         for element in root.findall(".//CoordinateDefinitions/Transform")

@@ -125,8 +125,8 @@ def _frozen(link: Link) -> np.ndarray:
     valid = np.flatnonzero(np.isfinite(link.matrices).all((1, 2)))
     if link.times is None or len(valid) < 3:
         return frozen
-    change = np.diff(link.matrices[valid, :3], axis=0)
-    scale = np.linalg.norm(link.matrices[valid[0], :3, 0]) + 1e-12
+    sane = link.matrices[valid, :3].clip(-1e9, 1e9)
+    change, scale = np.diff(sane, axis=0), np.linalg.norm(sane[0, :, 0]) + 1e-12
     steps = np.linalg.norm(change[:, :, 3], axis=1) + LEVER_MM * np.linalg.norm(change[:, :, :2], axis=(1, 2)) / scale
     moves = steps > 0
     held = [run for run in runs(moves) if not moves[run.start]]

@@ -67,14 +67,11 @@ def reconstruct(
     labels = np.full(len(usable), REJECTED) if bins is None else bins[usable]
     batches = [usable[labels == label] for label in range(count)]
     batches += np.array_split(usable[labels == REJECTED], min(WORKERS, 4))
-    total, lock, shares = paster.canvas(), Lock(), np.zeros(len(batches))
+    total, lock = paster.canvas(), Lock()
+    parts = progress.part(0, 0.95).side_by_side([len(batch) for batch in batches])
 
     def build(number: int) -> Volume | None:
-        def report(fraction: float, _: str) -> None:
-            shares[number] = fraction * len(batches[number]) / len(usable)
-            progress(0.95 * shares.sum())
-
-        canvas = paster.paste(batches[number], Progress(report))
+        canvas = paster.paste(batches[number], parts[number])
         with lock:
             paster.merge(total, canvas)
         return finish(canvas, len(batches[number])) if number < count else None

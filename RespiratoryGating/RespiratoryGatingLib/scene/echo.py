@@ -7,12 +7,11 @@ import numpy as np
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
-from OrganMotionLib.scene.signal import BLUE, RED, SIGNAL_COLUMNS
-from OrganMotionLib.scene.tables import columns_of, set_chart, set_columns, set_series
+from OrganMotionLib.scene.signal import BLUE, RED, read_signal
+from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
-from RespiratoryGatingLib import methods
+from RespiratoryGatingLib import describe, methods
 from RespiratoryGatingLib.options import EchoOptions
-from RespiratoryGatingLib.scene import recordings
 
 
 class EchoResults(Results):
@@ -22,14 +21,17 @@ class EchoResults(Results):
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
-        if self["signal"] is None:
-            return {}
-        columns = columns_of(self["signal"])
-        whole = ("frame", "bin", "beat")
-        return {name: columns[name].astype(int if name in whole else float) for name in (*SIGNAL_COLUMNS, "beat")}
+        return read_signal(self, "beat")
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.echo_facts(self.summary)
+
+    def inputs_for(self, selector: str) -> list[Node]:
+        return host.references(self.node, "input") if selector == "frames" else []
 
     def write(self, cycle: methods.echo.Cycle, options: EchoOptions, frames: Node) -> None:
-        self.node.SetNodeReferenceID("input", frames.GetID() if host.scene().IsNodePresent(frames) else None)
+        host.set_references(self.node, "input", [frames])
         with self.writing(cycle.figures, options):
             self._write_cycle(cycle, options)
             self._write_loop(cycle)
@@ -73,5 +75,5 @@ class EchoResults(Results):
         """The merged cycle beside the loop; below them the clip, or end-diastole, and end-systole."""
         views.use_plot_layout(self["chart"])
         views.show_volume("Red", self["cycle_proxy"])
-        views.show_volume("Green", (self["input"] and recordings.shown_node(self["input"])) or self["end_diastole"])
+        views.show_volume("Green", (self["input"] and sequences.shown_node(self["input"])) or self["end_diastole"])
         views.show_volume("Yellow", self["end_systole"])

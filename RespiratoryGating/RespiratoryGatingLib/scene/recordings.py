@@ -60,29 +60,14 @@ def add_recording(recording: methods.recording.Recording, name: str) -> Node:
 
 
 def add_saved_sequence(path: Path, name: str) -> Node:
-    frames = host.module_logic("Sequences").AddSequence(str(path))
-    if frames is None:
-        raise InputError("The sequence file is cut short or damaged. Save or copy it again.")
-    frames.SetName(name)
-    host.remove_node(frames.GetStorageNode())  # it holds the file's name, which may be the patient's
+    frames = sequences.load_sequence(path, name)
     sequences.browse(host.add_node("vtkMRMLSequenceBrowserNode", f"{name} browser"), frames, f"{name} image")
     return frames
 
 
-def remove_recording(frames: Node) -> None:
-    for node in [sequences.browser_of(frames), *_parents(frames), frames]:
-        host.remove_node(node)
-
-
-def frames_node(node: Node) -> Node:
-    """The sequence that `node` plays, if it is a proxy or a browser; otherwise itself."""
-    if node.IsA("vtkMRMLSequenceBrowserNode"):
-        return node.GetMasterSequenceNode() or node
-    return sequences.sequence_behind(node) or node
-
-
-def shown_node(frames: Node) -> Node | None:
-    return sequences.proxy_of(frames) if frames.IsA("vtkMRMLSequenceNode") else frames
+def parts_of(frames: Node) -> list[Node]:
+    """The nodes to remove, and in this order, for the recording to be gone."""
+    return [sequences.browser_of(frames), *_parents(frames), frames]
 
 
 def is_timed(frames: Node) -> bool:
@@ -107,7 +92,7 @@ def is_tracked(frames: Node) -> bool:
 
 
 def _parents(frames: Node) -> Iterator[Node]:
-    shown = shown_node(frames)
+    shown = sequences.shown_node(frames)
     parent = shown.GetParentTransformNode() if shown else None
     if shown and parent is None and shown is not frames:  # SlicerIGSIO loads poses without applying them
         browser = sequences.browser_of(frames)
@@ -184,7 +169,7 @@ def _read_link(transform: Node) -> methods.recording.Link:
 
 def roi_in_pixels(frames: Node, roi: Node) -> tuple[float, ...]:
     """The rectangle that a markups ROI covers in the frame now shown: left, top, width, height."""
-    shown = shown_node(frames) or frames.GetNthDataNode(0)
+    shown = sequences.shown_node(frames) or frames.GetNthDataNode(0)
     to_world = parent_to_world(shown, "The image") @ matrix_from(shown.GetIJKToRASMatrix)
     plane = to_world[:3, [axis for axis, side in enumerate(shown.GetImageData().GetDimensions()) if side > 1][:2]]
     box, to_pixels = np.reshape(roi.GetObjectToWorldMatrix().GetData(), (4, 4)), np.linalg.pinv(plane)

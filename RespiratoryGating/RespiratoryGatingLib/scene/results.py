@@ -13,7 +13,7 @@ from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import ORANGE, move_cursor, read_signal, write_signal
 from OrganMotionLib.scene.tables import set_columns
 from OrganMotionLib.scene.volumes import set_voxels, show_range
-from RespiratoryGatingLib import methods
+from RespiratoryGatingLib import describe, methods
 from RespiratoryGatingLib.options import BreathingOptions
 from RespiratoryGatingLib.scene import recordings
 
@@ -31,18 +31,26 @@ class GatingResults(Results):
 
     @property
     def inputs(self) -> list[Node]:
-        nodes = [self.node.GetNthNodeReference("input", n) for n in range(self.node.GetNumberOfNodeReferences("input"))]
-        return [node for node in nodes if node is not None]
+        return host.references(self.node, "input")
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return describe.facts(self.summary)
+
+    @property
+    def notes(self) -> list[str]:
+        return describe.notes(self.summary)
+
+    def inputs_for(self, selector: str) -> list[Node]:
+        return {"frames": self.inputs[:1], "more_clips": self.inputs[1:]}.get(selector, super().inputs_for(selector))
 
     def write(self, outcome: methods.pipeline.Outcome, options: BreathingOptions, inputs: Sequence[Node]) -> None:
-        if (earlier := self["gated_frames"]) is not None:
-            recordings.remove_recording(earlier)
-        self.node.RemoveNodeReferenceIDs("input")
-        for node in filter(host.scene().IsNodePresent, inputs):
-            self.node.AddNodeReferenceID("input", node.GetID())
+        for earlier in recordings.parts_of(self["gated_frames"]) if self["gated_frames"] else []:
+            host.remove_node(earlier)
+        host.set_references(self.node, "input", inputs)
         with self.writing(outcome.figures, options):
             if outcome.gating and outcome.m_mode:
-                write_signal(self, outcome.gating.breathing, outcome.gating.trace)
+                write_signal(self, outcome.gating.breathing, outcome.gating.trace, cursor=True)
                 self._write_m_mode(outcome.m_mode)
             if outcome.volumes:
                 self._write_volumes(outcome.volumes, options, outcome.figures.get("breaths_per_minute", 0))
@@ -77,21 +85,15 @@ class GatingResults(Results):
         if not volumes.gated:
             return
         set_columns(self.output("coverage", "vtkMRMLTableNode", "Coverage per bin"), volumes.coverage_table())
-        percent = np.linspace(0, 100, options.bins, endpoint=options.sort_by == "amplitude").round(2).tolist()
         browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "Gated volumes browser")
-        top = max(volume.values.max() for volume in [volumes.ungated, *volumes.gated])
-        show_range(self["volume"], volumes.ungated.values.min(), top)
+        greys = volumes.ungated.values.min(), max(volume.values.max() for volume in [volumes.ungated, *volumes.gated])
+        show_range(self["volume"], *greys)
         for role, name, arrays, window in (
-            (
-                "volumes",
-                "Gated volume",
-                [volume.values for volume in volumes.gated],
-                (volumes.ungated.values.min(), top),
-            ),
+            ("volumes", "Gated volume", [volume.values for volume in volumes.gated], greys),
             ("coverage_maps", "Coverage map", [volume.coverage for volume in volumes.gated], (0, 2)),
         ):
             sequence = self.output(role, "vtkMRMLSequenceNode", f"{name}s")
-            sequences.set_volumes(sequence, arrays, placement, percent, options.sort_by, "%")
+            sequences.set_bins(sequence, arrays, placement, options)
             browser.SetSelectedItemNumber(0)
             show_range(self.adopt(f"{role}_proxy", sequences.browse(browser, sequence, name)), *window)
         browser.SetPlaybackRateFps(options.bins * rate / 60)
@@ -99,7 +101,7 @@ class GatingResults(Results):
     def show(self) -> None:
         """M-mode beside the plot; below them the ungated and gated volumes, or the frames."""
         views.use_plot_layout(self["chart"])
-        shown = recordings.shown_node(self.inputs[0]) if self.inputs else None
+        shown = sequences.shown_node(self.inputs[0]) if self.inputs else None
         views.show_volume("Red", self["m_mode"] or shown)
         if self["volume"] is None:
             views.show_volume("Green", shown or self["picture"])

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-import qt
 import vtk
 from slicer.i18n import tr as _
 
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
-from RespiratoryGatingLib import describe
+from OrganMotionLib.scene.results import Results
 from RespiratoryGatingLib.options import SweepOptions
 from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.results import GatingResults
@@ -24,22 +23,22 @@ class GatingPage(RecordingPage):
     def build(self) -> None:
         super().build()
         self._followed: dict[Node, Node] = {}
-        self.ui.sample_cine.connect("clicked()", lambda: self.load_sample("cine"))
-        self.ui.sample_sweep.connect("clicked()", lambda: self.load_sample("sweep"))
-        self.ui.open_trace.connect("clicked()", self._open_trace)
-        self.ui.apply.connect("clicked()", lambda: self.start(self._job, self.finished))
+        self.on_click(
+            sample_cine=lambda: self.load_sample("cine"),
+            sample_sweep=lambda: self.load_sample("sweep"),
+            open_trace=lambda: self.open_into("trace", _("External trace"), self.logic.load_trace),
+        )
 
     def why_not_ready(self) -> str:
         return self.logic.why_not_ready(self._inputs(), self.binder.options(), self.binder.chosen("trace"))
 
     def show_state(self) -> None:
-        ui, results = self.ui, self.results()
-        summary = results.summary if results else {}
-        self.show_facts(describe.facts(summary) if summary else {}, describe.notes(summary))
+        super().show_state()
+        ui, results = self.ui, self.results
         self._follow(results.inputs if results else self._inputs()[:1])
         gated = results["browser"] if results else None
         ui.gated_player.setMRMLSequenceBrowserNode(gated)
-        ui.gated_player.visible = ui.gated_player_label.visible = gated is not None
+        ui.gated_player.visible = gated is not None
 
         options = self.binder.options()
         ui.downsampling.enabled = ui.neighbours.enabled = options.method in ("ltsa", "laplacian")
@@ -51,10 +50,13 @@ class GatingPage(RecordingPage):
         return self.ui.config.currentPath or None
 
     def use(self, nodes: list[Node]) -> None:
+        if self.results:  # they were the earlier recording's
+            self.binder.choose("trace", [])
+            self.binder.choose("roi_node", [])
         super().use(nodes)
         self.binder.choose("more_clips", nodes[1:])
 
-    def finished(self, results: GatingResults) -> None:
+    def finished(self, results: Results) -> None:
         super().finished(results)
         for browser in self._followed:
             self._move_cursors(browser)
@@ -63,22 +65,17 @@ class GatingPage(RecordingPage):
         first = self.binder.nodes("frames")
         return first + self.binder.nodes("more_clips") if first else []
 
-    def _job(self) -> Job[GatingResults]:
+    def job(self) -> Job[GatingResults]:
         options, inputs = self.binder.options(), self._inputs()
         if roi := self.binder.chosen("roi_node"):
-            options = replace(options, roi=recordings.roi_in_pixels(recordings.frames_node(inputs[0]), roi))
+            options = replace(options, roi=recordings.roi_in_pixels(sequences.played_by(inputs[0]), roi))
         is_sweep = self.logic.is_sweep(inputs, options) or not options.gating or options.gated_frames
         make = self.logic.sweep_job if is_sweep else self.logic.breathing_job
         return make(inputs, options, self.binder.chosen("trace"), self.binder.chosen("results"))
 
-    def _open_trace(self) -> None:
-        if path := qt.QFileDialog.getOpenFileName(self.form, _("Breathing trace")):
-            with self.telling_problems():
-                self.binder.choose("trace", [self.logic.load_trace(path)])
-
     def _follow(self, inputs: list[Node]) -> None:
         """Ties the cursors to the browsers of the inputs."""
-        frames = [node for node in map(recordings.frames_node, inputs) if node.IsA("vtkMRMLSequenceNode")]
+        frames = [node for node in map(sequences.played_by, inputs) if node.IsA("vtkMRMLSequenceNode")]
         followed = {browser: node for node in frames if (browser := sequences.browser_of(node))}
         if followed != self._followed:
             self.removeObservers(self._move_cursors)
@@ -91,5 +88,5 @@ class GatingPage(RecordingPage):
             control.visible = first is not None
 
     def _move_cursors(self, browser: Node, *_event: Any) -> None:
-        if results := self.results():
+        if results := self.results:
             results.point_at(self._followed[browser], browser.GetSelectedItemNumber())

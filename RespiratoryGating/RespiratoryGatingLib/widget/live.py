@@ -11,10 +11,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from OrganMotionLib.gui import packages
-from OrganMotionLib.gui.panel import Page
+from OrganMotionLib.gui.page import Page, in_words
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.views import show_volume, use_plot_layout
+from OrganMotionLib.scene.views import show_frames, show_volume
 from RespiratoryGatingLib import describe, methods
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.options import ServerOptions
@@ -39,11 +39,13 @@ class LivePage(Page):
         ui.not_installed.visible = not installed
         ui.connector.enabled = ui.host.enabled = ui.port.enabled = ui.connect_client.enabled = installed
         ui.connector.nodeTypes = [CONNECTOR] if installed else ["vtkMRMLNoNode"]
-        ui.connect_client.connect("clicked()", self._connect)
-        ui.sample_loop.connect("clicked()", lambda: self.start(lambda: self.logic.sample_job("loop"), self._play))
-        ui.apply.connect("clicked()", lambda: self._stop() if self.session else self._start())
-        ui.confirm.connect("clicked()", lambda: self._tell_gate(lambda gate: gate.confirm()))
-        ui.turn_over.connect("clicked()", lambda: self._tell_gate(lambda gate: gate.turn_over()))
+        self.on_click(
+            connect_client=self._connect,
+            sample_loop=lambda: self.start(lambda: self.logic.sample_job("loop"), self._play),
+            apply=lambda: self._stop() if self.session else self._start(),
+            confirm=lambda: self._tell_gate(lambda gate: gate.confirm()),
+            turn_over=lambda: self._tell_gate(lambda gate: gate.turn_over()),
+        )
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._stop)
 
     def cleanup(self) -> None:
@@ -51,11 +53,8 @@ class LivePage(Page):
         super().cleanup()
 
     def why_not_ready(self) -> str:
-        return (
-            ""
-            if self.session or self.binder.chosen("volume")
-            else "Connect to a scanner, choose an image, or play the sample."
-        )
+        is_ready = self.session or self.binder.chosen("volume")
+        return "" if is_ready else "Choose the image, connect to a scanner, or load the sample."
 
     def show_state(self) -> None:
         ui, session = self.ui, self.session
@@ -63,7 +62,7 @@ class LivePage(Page):
             self._stop()
             return
         ui.apply.text = _("Stop") if session else _("Start")
-        ui.source_box.enabled = session is None and not self.runner.busy
+        ui.input_box.enabled = session is None and not self.runner.busy
         ui.running_box.visible = session is not None
         options = self.binder.options()
         ui.amplitude_from.enabled = ui.amplitude_to.enabled = options.gate_by == "amplitude"
@@ -111,9 +110,7 @@ class LivePage(Page):
             self._built_from = 0
             if connector := self.binder.chosen("connector"):
                 session.send_over(connector)
-            use_plot_layout(session.plot())
-            for view in ("Red", "Green", "Yellow"):
-                show_volume(view, session.volume if view == "Red" else None)
+            show_frames(session.volume, session.plot())
             self._timer.start(round(1000 * TICK_S))
 
     def _stop(self, *_event: Any) -> None:
@@ -140,9 +137,7 @@ class LivePage(Page):
             self._drawn = now
             session.plot()
             facts = describe.live_facts(session.figures())
-            ui.facts.text = "\n".join(
-                [_(reading.fault or "Gating"), *(f"{_(name)}: {value}" for name, value in facts.items())]
-            )
+            ui.facts.text = _(reading.fault or "Gating") + "\n" + in_words(facts)
             ui.confirm.enabled = session.gate.has_learned and not session.gate.confirmed
             ui.turn_over.enabled = session.gate.has_learned
         if now - self._built > REBUILD_S and session.collector.added > self._built_from:

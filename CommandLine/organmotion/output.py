@@ -1,0 +1,55 @@
+"""Where a command's results go, and how it ends."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from organmotion.console import tell
+from OrganMotionLib.job import Progress
+
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in DIR.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """Each field is a flag."""
+
+    out: Out
+    scene: Annotated[bool, typer.Option("--scene", help="Add scene.mrb, laid out for viewing in Slicer.")] = False
+    overwrite: Overwrite = False
+
+    @property
+    def keeps_sources(self) -> bool:
+        return False
+
+    def write(self, export: Callable[..., None], results: Any, progress: Progress, sources: Iterable[Any] = ()) -> None:
+        """`sources` are the nodes that were loaded, which stay out of a saved scene."""
+        progress.part(0.9, 1, "Writing")
+        if self.scene and not self.keeps_sources:
+            remove_sources(sources)
+        export(results, self.out, overwrite=self.overwrite, scene=self.scene or self.keeps_sources)
+        tell({**results.facts, "Report": str(self.out / "report.html")}, results.notes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FramesOutput(Output):
+    scene_frames: Annotated[
+        bool,
+        typer.Option("--scene-frames", help="Add the scene with the source frames, and any name burned into them."),
+    ] = False
+
+    @property
+    def keeps_sources(self) -> bool:
+        return self.scene_frames
+
+
+def remove_sources(nodes: Iterable[Any]) -> None:
+    from OrganMotionLib.scene import host, sequences
+
+    for node in filter(None, nodes):
+        host.remove_node((node.IsA("vtkMRMLSequenceNode") and sequences.browser_of(node)) or node)
+        host.remove_node(node)

@@ -1,0 +1,76 @@
+"""What every export does: the files, then the report, then the scene, all or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from OrganMotionLib import formats, report
+from OrganMotionLib.errors import InputError
+from OrganMotionLib.scene.files import save_node, save_scene
+from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.tables import columns_of
+from OrganMotionLib.scene.volumes import own_voxels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass
+class Export:
+    """`figures` are by caption, and `links` by their text."""
+
+    results: Results
+    folder: Path
+    figures: dict[str, Figure] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+
+    def write_table(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
+        if columns:
+            formats.tables.write_table(self.folder / name, columns)
+
+    def write_nodes(self, names: Mapping[str, str], compress: bool = True) -> None:
+        """The outputs that there are, each to the file named for its role."""
+        for role, name in names.items():
+            if (node := self.results[role]) and name.endswith(".csv"):
+                self.write_table(name, columns_of(node))
+            elif node:
+                save_node(node, self.folder / name, compress)
+
+
+@contextmanager
+def exporting(results: Results, title: str, folder: str | Path, overwrite: bool, scene: bool) -> Iterator[Export]:
+    """`scene` adds the whole scene as it stands, laid out on these results."""
+    if not (summary := results.summary):
+        raise InputError("There are no results to export yet. Run the job first.")
+    with report.folder.result_folder(Path(folder), overwrite, summary) as staging:
+        yield (export := Export(results, staging))
+        report.page.write_page(
+            staging / "report.html",
+            title,
+            facts=results.facts,
+            notes=results.notes,
+            figures=export.figures,
+            options=summary["options"],
+            links=export.links,
+        )
+        if scene:
+            results.show()
+            save_scene(staging / "scene.mrb")
+
+
+def signal_figure(results: Results, signal: Mapping[str, np.ndarray], strip: str, **style: float) -> Figure:
+    """The image in the role `strip`, one unit high, above the signal."""
+    figure, (above, curve) = report.plots.panels(5.5, rows=2, sharex=True)
+    extent = (0, np.ptp(signal["time_s"]), 1, 0)
+    report.plots.plot_image(above, own_voxels(results[strip])[0], "", aspect="auto", extent=extent, **style)
+    if results["trace"]:
+        curve.plot(*columns_of(results["trace"]).values(), color="0.6", linewidth=1, label="external trace")
+    report.plots.plot_signal(curve, signal, results.summary)
+    curve.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
+    return figure

@@ -1,0 +1,39 @@
+"""Guards against two faults of Slicer 5.12 that would cost users their results."""
+
+from typing import Any
+
+import qt
+import vtk
+
+from OrganMotionLib.scene import host
+from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import CLASS_NAME, KIND_ATTRIBUTE
+from OrganMotionLib.scene.sequences import browser_of
+
+BEFORE_SLICER = 100  # an observer's priority
+
+
+def guard(scene: host.Scene) -> None:
+    scene.AddObserver(scene.EndImportEvent, _keep_series, BEFORE_SLICER)
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _stop_playing)
+
+
+def _keep_series(*_event: Any) -> None:
+    """While it catches up with an opened scene, a plot view can take the first curve off its chart."""
+    ours = [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(KIND_ATTRIBUTE)]
+    charts = filter(None, (node.GetNodeReference("chart") for node in ours))
+    saved = {chart: host.references(chart, "plotSeries") for chart in charts}
+
+    def restore() -> None:
+        for chart, series in saved.items():
+            if host.references(chart, "plotSeries") != series:
+                host.set_references(chart, "plotSeries", series)
+
+    qt.QTimer.singleShot(0, restore)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _stop_playing(scene: host.Scene, _event: str, node: Node) -> None:
+    """Slicer can crash when a sequence is deleted while a browser still plays it."""
+    if node.IsA("vtkMRMLSequenceNode") and not scene.IsClosing() and (browser := browser_of(node)):
+        browser.RemoveSynchronizedSequenceNode(node.GetID())

@@ -1,0 +1,167 @@
+"""What every page of a panel does: keep its settings in the scene, run one job at a time, and say how it went."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.util import VTKObservationMixin
+
+from OrganMotionLib.errors import Cancelled, InputError
+from OrganMotionLib.gui import packages
+from OrganMotionLib.gui.binder import Binder
+from OrganMotionLib.gui.runner import JobRunner
+from OrganMotionLib.job import Job
+from OrganMotionLib.options import Options
+from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import CLASS_NAME
+
+PROBLEM_STYLE = "color: #d0342c"
+
+
+def in_words(facts: Mapping[str, str], notes: Sequence[str] = ()) -> str:
+    return "\n".join([*(f"{_(name)}: {value}" for name, value in facts.items()), *map(_, notes)])
+
+
+class Page(VTKObservationMixin):
+    """A .ui file with a control for each option and selector, and input_box, apply, cancel, progress and status."""
+
+    options_type: ClassVar[type[Options]]
+    selectors: ClassVar[Sequence[str]]
+
+    def build(self) -> None:
+        """Connects the panel's own controls."""
+        raise NotImplementedError
+
+    def why_not_ready(self) -> str:
+        raise NotImplementedError
+
+    def show_state(self) -> None:
+        """Brings the panel's own controls up to date."""
+        raise NotImplementedError
+
+    def take_over(self) -> None:
+        """Called on a scene in which nothing has been set or chosen on this page."""
+
+    def open(self, form: str) -> None:
+        """The settings are saved under the name of the .ui file."""
+        self._name, self._problem = Path(form).stem, ""
+        self.form = slicer.util.loadUI(form)
+        self.form.layout().setContentsMargins(0, 0, 0, 0)
+        self.ui = slicer.util.childWidgetVariables(self.form)
+        for selector in self.selectors:
+            getattr(self.ui, selector).setMRMLScene(slicer.mrmlScene)
+        for label in self.form.findChildren(qt.QLabel):
+            label.textFormat = qt.Qt.PlainText  # messages quote what users wrote
+        self.binder: Binder[Any] = Binder(self.options_type, vars(self.ui), self.selectors)
+        self.runner = JobRunner(self._show_progress)
+        self.on_click(cancel=self.runner.cancel)
+        self.build()
+        scene = slicer.mrmlScene
+        for event in (scene.StartCloseEvent, scene.StartImportEvent):
+            self.addObserver(scene, event, self._release_scene)
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._attach)
+        self.addObserver(scene, scene.NodeRemovedEvent, self.refresh)
+        self._attach()
+
+    def cleanup(self) -> None:
+        self.runner.close()
+        self.removeObservers()
+        self.binder.node = None
+
+    def refresh(self, *_event: Any) -> None:
+        if self.binder.node is None or slicer.mrmlScene.IsBatchProcessing():
+            return
+        busy = self.runner.busy
+        self.binder.show()
+        self.ui.input_box.enabled = not busy
+        try:
+            self.show_state()
+            reason = self.why_not_ready()
+        except InputError as error:
+            reason = str(error)
+        self.ui.apply.enabled = not busy and not reason
+        self.ui.cancel.visible = self.ui.progress.visible = busy
+        self.ui.status.text = "" if busy else _(self._problem or reason)
+        self.ui.status.styleSheet = PROBLEM_STYLE if self._problem else ""
+        self.ui.status.visible = bool(self.ui.status.text)
+
+    @contextmanager
+    def telling_problems(self) -> Iterator[None]:
+        """What goes wrong inside is shown under Apply, until the next attempt or change of settings."""
+        self._problem = ""
+        try:
+            yield
+        except Cancelled:
+            pass
+        except (InputError, OSError) as error:
+            self._problem = str(error)
+        except Exception as error:
+            logging.exception("OrganMotion failed")
+            self._problem = _("That failed unexpectedly ({error!r}). The error log has the details.").format(
+                error=error
+            )
+        self.refresh()
+
+    def start(self, make_job: Callable[[], Job], on_result: Callable[[Any], None]) -> None:
+        def on_end(finish: Callable[[], Any]) -> None:
+            with self.telling_problems(), slicer.util.WaitCursor(), slicer.util.RenderBlocker():
+                on_result(finish())
+
+        with self.telling_problems():
+            packages.ensure(packages.FOR_JOBS)
+            self.runner.start(make_job(), on_end)
+            self._show_progress(0, "")
+
+    def on_click(self, **actions: Callable[[], object]) -> None:
+        """By the buttons' names."""
+        for button, action in actions.items():
+            getattr(self.ui, button).connect("clicked()", action)
+
+    def open_into(self, role: str, title: str, load: Callable[[str], Node], pattern: str = "") -> None:
+        """Asks for a small file, and chooses its node."""
+        if path := qt.QFileDialog.getOpenFileName(self.form, title, "", pattern):
+            with self.telling_problems():
+                packages.ensure(packages.FOR_JOBS)
+                self.binder.choose(role, [load(path)])
+
+    def _show_progress(self, fraction: float, text: str) -> None:
+        self.ui.progress.value = round(100 * fraction)
+        self.ui.progress.format = f"{_(text)} %p%"
+
+    def _release_scene(self, *_event: Any) -> None:
+        if slicer.mrmlScene.IsClosing():
+            self.runner.cancel()
+        self.removeObservers(self._settings_changed)
+        self.binder.node = None
+
+    def _attach(self, *_event: Any) -> None:
+        self.removeObservers(self._settings_changed)
+        self.binder.node = self._parameter_node()
+        self.addObserver(self.binder.node, vtk.vtkCommand.ModifiedEvent, self._settings_changed)
+        self._problem = ""
+        if not self.binder.node.GetParameter("format_version") and not any(map(self.binder.nodes, self.selectors)):
+            with self.telling_problems():
+                self.take_over()
+        qt.QTimer.singleShot(0, self.refresh)  # once the selectors have caught up with the scene
+        self.refresh()
+
+    def _settings_changed(self, *_event: Any) -> None:
+        self._problem = ""
+        self.refresh()
+
+    def _parameter_node(self) -> Node:
+        node = slicer.mrmlScene.GetSingletonNode(self._name, CLASS_NAME)
+        if node is None:
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetSingletonTag(self._name)
+            node.SetName(self._name)
+            node.SetModuleName(self._name)
+            node = slicer.mrmlScene.AddNode(node)
+        return node

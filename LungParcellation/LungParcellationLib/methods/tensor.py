@@ -1,0 +1,42 @@
+"""A cohort's motion, carried onto one subject's torso."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from LungParcellationLib.methods import interfaces, matching
+from LungParcellationLib.methods.motion import Motion, Recall, through_breath
+from OrganMotionLib.errors import InputError, blaming
+from OrganMotionLib.job import Progress
+
+MOST_TENSOR_BYTES = 4 * 2**30
+
+
+def motion_tensor(
+    motions: Sequence[Motion], reference: int, recall: Recall, progress: Progress
+) -> tuple[np.ndarray, list[dict[str, float]]]:
+    """[subject, gate, direction, voxel] on the reference's torso, without end-exhale, and how each subject fits."""
+    body, gates = motions[reference].body, max(len(motion.fields) for motion in motions)
+    points = body.grid.points()[:, body.torso]
+    shape = len(motions), gates - 1, 3, points.shape[1]
+    if 4 * np.prod(shape) > MOST_TENSOR_BYTES:
+        raise InputError(f"The cohort's motion takes more than {MOST_TENSOR_BYTES >> 30} GB. Use a larger spacing.")
+    tensor, seen, fits = np.empty(shape, np.float32), np.empty((len(motions), points.shape[1]), bool), []
+    for number, (motion, part) in enumerate(zip(motions, progress.parts(len(motions)), strict=True)):
+        with blaming(f"Subject {number + 1}", len(motions) > 1):
+            is_reference = number == reference
+            match = matching.identity(body) if is_reference else matching.match_bodies(body, motion.body, recall, part)
+        there, rotations, carried = match.carry(points), match.rotations(points), []
+        for field in motion.fields:
+            part(1)
+            carried.append(np.einsum("abn,an->bn", rotations, motion.body.grid.sample(field, there)))
+        seen[number] = match.sees(points) | is_reference
+        tensor[number] = through_breath(np.array(carried), gates)[1:] * seen[number]
+        fits.append(match.figures())
+    # Beyond its field of view a subject moves as the others do, so that no border of a scan becomes a region's.
+    usual = tensor.sum(0) / seen.sum(0, dtype=np.float32)
+    for own, visible in zip(tensor, seen, strict=True):
+        np.copyto(own, usual, where=~visible)
+    progress(1)
+    interfaces.sharpen_slips(tensor, body)
+    return tensor, fits

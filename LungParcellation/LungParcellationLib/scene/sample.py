@@ -1,0 +1,37 @@
+"""The phantom cohort and patient, as nodes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from LungParcellationLib import methods
+from LungParcellationLib.scene.scans import add_scan
+from OrganMotionLib.job import Progress
+from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.markups import add_markups
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A cohort's sequences; and of a patient outside it, the 4D scan, its end-exhale CT and two lesions."""
+
+    subjects: list[Node]
+    patient_scan: Node
+    patient: Node
+    lesions: Node
+
+
+def generate(voxel: float, progress: Progress) -> list[list[methods.grid.Volume]]:
+    """The gates of each subject, then of the patient."""
+    torsos = [*methods.phantom.cohort(voxel), methods.phantom.patient(0.8 * voxel)]
+    parts = progress.part(0, 1, "Generating the phantom").parts(len(torsos))
+    return [torso.scan(part) for torso, part in zip(torsos, parts, strict=True)]
+
+
+def add_sample(made: list[list[methods.grid.Volume]]) -> Sample:
+    return Sample(
+        [add_scan(gates, f"Phantom {number}") for number, gates in enumerate(made[:-1], 1)],
+        add_scan(made[-1], "Phantom patient 4D"),
+        add_scan(made[-1][:1], "Phantom patient CT"),
+        add_markups("Fiducial", methods.phantom.patient().lesions.T, "Phantom lesions"),
+    )
