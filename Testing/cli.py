@@ -5,8 +5,12 @@ import subprocess
 import sys
 
 
-def run(*arguments):
-    return subprocess.run([sys.executable, "-m", "organmotion", *map(str, arguments)], capture_output=True, text=True)
+def words(*arguments):
+    return [sys.executable, "-m", "organmotion", *map(str, arguments)]
+
+
+def run(*arguments, **how):
+    return subprocess.run(words(*arguments), capture_output=True, text=True, **how)
 
 
 def succeed(*arguments, out):
@@ -16,9 +20,9 @@ def succeed(*arguments, out):
     return json.loads((out / "summary.json").read_text())
 
 
-def fail(*arguments, out):
+def fail(*arguments, out, **how):
     """Returns the one message."""
-    done = run(*arguments, "--out", out)
+    done = run(*arguments, "--out", out, **how)
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1, done.stderr
     assert not out.exists()
     return done.stderr

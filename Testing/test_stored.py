@@ -7,13 +7,23 @@ import numpy as np
 import pytest
 import slicer
 
+from CBCTSortingLib.export import export as cbct_export
+from CBCTSortingLib.scene.results import CBCTResults
 from damage import survives
+from FetalVolumePDMLib.export import export as fetal_export
+from FetalVolumePDMLib.export import export_model
 from FetalVolumePDMLib.logic import SAMPLE_ML, FetalVolumePDMLogic
+from FetalVolumePDMLib.scene.results import VolumeResults
+from FetalVolumePDMLib.scene.shape_model import ModelResults
+from LungParcellationLib.export import export as lung_export
 from LungParcellationLib.logic import LungParcellationLogic
+from LungParcellationLib.scene.results import MarkerResults, ParcellationResults
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.volumes import voxels
+from RespiratoryGatingLib.export import export as gating_export
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.options import SweepOptions
+from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.scene.results import GatingResults
 
 RELEASES = sorted(Path(__file__).with_name("Stored").iterdir())
@@ -66,3 +76,22 @@ def test_damage_to_the_archive_or_any_member(tmp_path, name, load):
     for member, content in members.items():
         part.write_bytes(content)
         assert survives(part, lambda member=member: load_with(member), head=200, share=0.25) > 0
+
+
+@every_release
+def test_scene_of_the_panels(stored, tmp_path):
+    host.scene().ReadFromMRB(str(stored / "panels.mrb"), True, problems := slicer.vtkMRMLMessageCollection())
+    # Colour legends are the desktop's own.
+    assert all("ColorLegend" in problems.GetNthMessageText(n) for n in range(problems.GetNumberOfMessages()))
+    for kind, export, file in (
+        (CBCTResults, cbct_export, "volumes.seq.nrrd"),
+        (EchoResults, gating_export, "cycle.mp4"),
+        (ParcellationResults, lung_export, "template.zip"),
+        (MarkerResults, lung_export, "markers.mrk.json"),
+        (VolumeResults, fetal_export, "liver.vtp"),
+        (ModelResults, export_model, "model.npz"),
+    ):
+        (node,) = kind.nodes()
+        assert all(map(node.GetNodeReference, node.GetParameter("outputs").split()))
+        export(kind(node), tmp_path, overwrite=True)
+        assert (tmp_path / file).stat().st_size > 1000

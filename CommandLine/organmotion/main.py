@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import os
 import signal
 import sys
 
@@ -19,6 +21,15 @@ for name, module in commands.modules().items():
 
 
 def main() -> None:
-    # Unwinding, as on Ctrl+C, removes what was half written.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stopped_by: list[int] = []
+
+    def unwind(number: int, _frame: object) -> None:
+        """Which removes what was half written."""
+        stopped_by.append(number)
+        sys.exit(128 + number)
+
+    # The last clean-up to run. A library that was stopped halfway through its import can abort as it is unloaded.
+    atexit.register(lambda: os._exit(128 + stopped_by[0]) if stopped_by else None)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, unwind)
     app()

@@ -10,7 +10,7 @@ class InputError(Exception):
 
 class WriteFailed(InputError):
     def __init__(self, name: str) -> None:
-        super().__init__(f"Could not write {name}. Check that the disk has room and that the folder is writable.")
+        super().__init__(f"Could not write {name}. Check that the disk has room, and that the folder is writable.")
 
 
 class Cancelled(Exception):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.breaths import find_turns, inhale_evidence
@@ -79,3 +80,11 @@ def test_no_breathing_is_an_error(signal):
 def test_inhale_is_told_from_exhale(sign):
     signal, timeline = sign * breaths(TIMES), Timeline.of(TIMES)
     assert sign * inhale_evidence(signal, find_turns(signal, timeline), timeline) > 0.3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_wide_smoothing_is_the_gaussian_filter(seed):
+    rng = np.random.default_rng(seed)
+    values, sigma = rng.normal(size=(rng.integers(2, 900), 3)).cumsum(0), rng.uniform(31, 300)
+    smooth = Timeline.of(np.arange(len(values)) / 100).smooth(values, sigma / 100)
+    np.testing.assert_allclose(smooth, gaussian_filter1d(values, sigma, axis=0, mode="mirror"), atol=1e-9)

@@ -8,14 +8,26 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import fftconvolve
 
 PAUSE_S = 1.0
+WIDEST_DIRECT_SIGMA = 30  # frames
 
 
 def runs(labels: np.ndarray) -> list[slice]:
     """The stretches over which `labels` keeps one value."""
     edges = [0, *(np.flatnonzero(labels[1:] != labels[:-1]) + 1), len(labels)]
     return [slice(int(start), int(stop)) for start, stop in pairwise(edges)]
+
+
+def _gaussian(values: np.ndarray, sigma: float) -> np.ndarray:
+    """Along the first axis. A wide one goes by FFT, or the time would grow with the square of the frame rate."""
+    if sigma <= WIDEST_DIRECT_SIGMA:
+        return gaussian_filter1d(values, sigma, axis=0, mode="mirror")
+    radius, others = int(4 * sigma + 0.5), values.ndim - 1
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).reshape(-1, *[1] * others)
+    padded = np.pad(values.astype(float), [(radius, radius), *[(0, 0)] * others], "reflect")
+    return fftconvolve(padded, kernel / kernel.sum(), "valid", axes=0).astype(values.dtype)
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class Timeline:
     def smooth(self, values: np.ndarray, seconds: float) -> np.ndarray:
         """A Gaussian mean along time that never reaches from one clip into the next."""
         sigma = seconds / self.interval
-        return np.concatenate([gaussian_filter1d(values[clip], sigma, axis=0, mode="mirror") for clip in self.clips])
+        return np.concatenate([_gaussian(values[clip], sigma) for clip in self.clips])
 
     def every(self, seconds: float) -> np.ndarray:
         """Frames about `seconds` apart, each clip's first and last among them."""

@@ -1,5 +1,6 @@
 """A folder of results that appears whole or not at all."""
 
+import errno
 import json
 import shutil
 import tempfile
@@ -9,9 +10,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import InputError, WriteFailed
 
 SUMMARY = "summary.json"
+CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 _inputs: ContextVar[frozenset[Path]] = ContextVar("inputs", default=frozenset())
 
 
@@ -40,8 +42,8 @@ def result_folder(folder: Path, overwrite: bool, summary: dict[str, Any]) -> Ite
     """Yields a place to write in. On success its files and the summary replace an earlier run's, and only those."""
     check_free(folder, overwrite)
     created = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=folder) as scratch:
             staging = Path(scratch).resolve()
             yield staging
@@ -54,9 +56,11 @@ def result_folder(folder: Path, overwrite: bool, summary: dict[str, Any]) -> Ite
             for name in [*names, SUMMARY]:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (staging / name).replace(folder / name)
-    except BaseException:
+    except BaseException as error:
         if created:
             shutil.rmtree(created[-1], ignore_errors=True)
+        if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+            raise WriteFailed("the results") from error
         raise
 
 

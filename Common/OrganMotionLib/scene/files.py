@@ -1,5 +1,6 @@
 """Nodes and scenes saved without Qt."""
 
+import zipfile
 from pathlib import Path
 
 from OrganMotionLib.errors import WriteFailed
@@ -22,5 +23,12 @@ def save_node(node: Node, path: Path, compress: bool = True) -> None:
 
 
 def save_scene(path: Path) -> None:
-    if not host.scene().WriteToMRB(str(path.resolve())):
+    if not host.scene().WriteToMRB(str(path.resolve())) or not _is_whole(path):
         raise WriteFailed(path.name)
+
+
+def _is_whole(bundle: Path) -> bool:
+    """If its temporary folder fills up, MRML packs a scene file that is cut short, and reports success."""
+    with zipfile.ZipFile(bundle) as archive:
+        scenes = [name for name in archive.namelist() if name.endswith(".mrml")]
+        return bool(scenes) and archive.read(scenes[0]).rstrip().endswith(b"</MRML>")

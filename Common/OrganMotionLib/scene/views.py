@@ -28,20 +28,23 @@ def _singleton(class_name: str, tag: str) -> Node:
     return node
 
 
+def _use_layout(arrangement: int) -> None:
+    layout = _singleton("vtkMRMLLayoutNode", "vtkMRMLLayoutNode")
+    if not layout.IsLayoutDescription(arrangement):  # only the desktop has them, and a scene keeps just the number
+        layout.AddLayoutDescription(arrangement, "<layout/>")
+    layout.SetViewArrangement(arrangement)
+
+
 def use_plot_layout(chart: Node | None) -> None:
     """Red beside the plot, above Green and Yellow."""
-    _singleton("vtkMRMLLayoutNode", "vtkMRMLLayoutNode").SetViewArrangement(
-        slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView
-    )
+    _use_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
     _singleton("vtkMRMLPlotViewNode", "PlotView1").SetPlotChartNodeID(chart.GetID() if chart else None)
 
 
 def use_3d_layout(chart: Node | None = None) -> None:
     """The 3D view and the three slice views; with a chart, a plot too."""
     layouts = slicer.vtkMRMLLayoutNode
-    _singleton("vtkMRMLLayoutNode", "vtkMRMLLayoutNode").SetViewArrangement(
-        layouts.SlicerLayoutConventionalPlotView if chart else layouts.SlicerLayoutFourUpView
-    )
+    _use_layout(layouts.SlicerLayoutConventionalPlotView if chart else layouts.SlicerLayoutFourUpView)
     if chart:
         _singleton("vtkMRMLPlotViewNode", "PlotView1").SetPlotChartNodeID(chart.GetID())
 

@@ -16,7 +16,7 @@ from FetalVolumePDMLib.methods.model import ShapeModel
 from FetalVolumePDMLib.options import FEWEST_LIVERS, MOST_LIVERS, ModelOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.parallel import serial_blas
+from OrganMotionLib.methods.parallel import map_threads, serial_blas
 from OrganMotionLib.methods.polydata import from_polydata, to_polydata
 
 
@@ -58,19 +58,28 @@ def leave_one_out(
     """The livers' volumes, and for each scheme their errors in percent, [liver][pose]; None where a fit was refused."""
     if not options.poses:
         return {}
-    rng, errors = np.random.default_rng(options.seed), {1: list[Any](), 2: list[Any]()}
-    for number, liver in enumerate(livers):
-        others = model.without(number)
-        for scheme, rows in errors.items():
-            rows.append([])
-            for _ in range(options.poses):
-                progress(number / len(livers))
-                try:
-                    fit, _ = pipeline.fit_sections(others, sections.gather(protocol.draw_scheme(liver, scheme, rng)))
-                    rows[-1].append(100 * (fit.surface.volume / liver.volume - 1))
-                except InputError:
-                    rows[-1].append(None)
-    return {"volume_ml": [liver.volume / 1000 for liver in livers], "scheme_1": errors[1], "scheme_2": errors[2]}
+    rng, parts = np.random.default_rng(options.seed), progress.side_by_side([1] * len(livers))
+    drawn = [
+        [[protocol.draw_scheme(liver, scheme, rng) for _ in range(options.poses)] for scheme in (1, 2)]
+        for liver in livers
+    ]
+
+    def errors_of(number: int) -> list[list[float | None]]:
+        others, fits = model.without(number), parts[number].parts(2 * options.poses)
+        return [[_error(others, loops, livers[number], next(fits)) for loops in poses] for poses in drawn[number]]
+
+    first, second = map(list, zip(*map_threads(errors_of, range(len(livers))), strict=True))
+    return {"volume_ml": [liver.volume / 1000 for liver in livers], "scheme_1": first, "scheme_2": second}
+
+
+def _error(model: ShapeModel, loops: Sequence[np.ndarray], liver: Mesh, progress: Progress) -> float | None:
+    try:
+        fit, _ = pipeline.fit_sections(model, sections.gather(loops), progress=progress)
+    except InputError:
+        return None
+    finally:
+        progress(1)
+    return 100 * (fit.surface.volume / liver.volume - 1)
 
 
 def error_table(model: ShapeModel) -> dict[str, np.ndarray]:

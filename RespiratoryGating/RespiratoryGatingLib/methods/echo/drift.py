@@ -1,12 +1,14 @@
 """How far the heart has shifted and turned in each frame, against the reference beat at the same phase."""
 
 import contextlib
+from functools import partial
 
 import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.parallel import chunks, map_threads
 from RespiratoryGatingLib.methods.echo.alignment import Reference
 
 UNREST_WIDTH = 0.03  # of the picture's width
@@ -52,20 +54,24 @@ def measure_unrest(images: np.ndarray, cycles: np.ndarray, width: float, progres
     near = np.exp(-0.5 * (((np.arange(KNOTS)[:, None] / KNOTS - cycles + 0.5) % 1 - 0.5) / width) ** 2) + 1e-30
     near, knot = (near / near.sum(1, keepdims=True)).astype(np.float32), np.rint(cycles * KNOTS).astype(int) % KNOTS
     images = (images - images.min()) * np.float32(255 / max(np.ptp(images), 1e-30))
-    sigma, flow = UNREST_WIDTH * images.shape[2], cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-    flow.setFinestScale(0)
+    sigma, grid = UNREST_WIDTH * images.shape[2], pixel_grid(images.shape[1:])
     unrest, steady = np.zeros((*images.shape, 3), np.float32), images.copy()
     unrest[..., 2] = 1
-    for done in range(PASSES):
-        for frame, expected in enumerate(np.tensordot(near, steady, 1)[knot]):
-            field, gain = unrest[frame, ..., :2], unrest[frame, ..., 2]
+
+    def even_out(usual: np.ndarray, part: slice) -> None:
+        flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        flow.setFinestScale(0)
+        for frame in range(part.start, part.stop):
+            field, gain, expected = unrest[frame, ..., :2], unrest[frame, ..., 2], usual[knot[frame]]
             found = flow.calc(cv2.convertScaleAbs(expected), cv2.convertScaleAbs(steady[frame]), None)
             field += cv2.GaussianBlur(found, (0, 0), sigma)
-            moved = cv2.remap(images[frame], field + pixel_grid(gain.shape), None, cv2.INTER_LINEAR)
+            moved = cv2.remap(images[frame], field + grid, None, cv2.INTER_LINEAR)
             wanted, actual = (cv2.GaussianBlur(image, (0, 0), sigma) + 5 for image in (expected, moved))
             gain[...] = np.clip(wanted / actual, *GAINS)
             steady[frame] = moved * gain
-            progress((done + frame / len(images)) / PASSES)
+
+    for part in progress.parts(PASSES):
+        map_threads(partial(even_out, np.tensordot(near, steady, 1)), chunks(len(images), 16), part)
     in_time = np.argsort(cycles)
     unrest -= np.tensordot(near, unrest, 1)[knot]
     unrest[in_time] = gaussian_filter1d(unrest[in_time], SLOW_FRAMES, axis=0, mode="nearest")

@@ -1,0 +1,69 @@
+"""A command that cannot finish leaves no part of its results, and none takes its own input."""
+
+import resource
+import signal
+import subprocess
+import time
+import zipfile
+
+import pytest
+
+from cli import fail, run, succeed, words
+from OrganMotionLib.scene.files import _is_whole, save_scene
+from phantom_files import COMMANDS
+
+
+@pytest.fixture
+def arguments(name, tmp_path, monkeypatch):
+    for variable in ("XDG_CACHE_HOME", "TMPDIR"):
+        (folder := tmp_path / variable).mkdir()
+        monkeypatch.setenv(variable, str(folder))
+    (inputs := tmp_path / "mes données").mkdir()
+    return [name, *COMMANDS[name](inputs, 0.2)]
+
+
+@pytest.mark.parametrize("name", ["echo", "cbct", "parcellate", "fetal-volume"])
+def test_files_that_cannot_grow_get_one_message(arguments, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+
+    assert "Could not write" in fail(*arguments, out=tmp_path / "out", preexec_fn=limit)
+    assert not list(tmp_path.rglob("*.part"))
+
+
+@pytest.mark.parametrize(("name", "number"), [("breathing", signal.SIGINT), ("register", signal.SIGTERM)])
+def test_interrupt_while_writing_leaves_nothing(arguments, number, tmp_path):
+    out = tmp_path / "out"
+    with subprocess.Popen(words(*arguments, "--scene", "--out", out), stderr=subprocess.PIPE) as process:
+        while not out.exists() and process.poll() is None:
+            time.sleep(0.005)
+        time.sleep(0.02)
+        process.send_signal(number)
+        assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
+    assert not out.exists() and not list((tmp_path / "TMPDIR").iterdir())
+
+
+@pytest.mark.parametrize("name", ["shape-model"])
+def test_overwriting_keeps_the_model_that_was_read(arguments, tmp_path):
+    succeed(*arguments, "--poses", 0, out=(out := tmp_path / "out"))
+    model, contours = (out / "model.npz").read_bytes(), COMMANDS["fetal-volume"](tmp_path, 1)
+    succeed("fetal-volume", *contours, "--model", out / "model.npz", "--overwrite", out=out)
+    assert (out / "model.npz").read_bytes() == model and not (out / "modes.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["breathing"])
+def test_a_result_never_replaces_an_input(arguments, tmp_path):
+    succeed(*arguments, out=(out := tmp_path / "out"))
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    done = run(*arguments, "--trace", out / "signal.csv", "--bins", 4, "--out", out, "--overwrite")
+    assert done.returncode == 1 and "signal.csv is an input" in done.stderr
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_a_bundle_whose_scene_is_cut_short_is_noticed(tmp_path):
+    save_scene(path := tmp_path / "a.mrb")
+    with zipfile.ZipFile(path) as archive:
+        text = archive.read("a/a.mrml")
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a/a.mrml", text[: len(text) // 2])
+    assert not _is_whole(path)
