@@ -60,7 +60,7 @@ class LungResults(Results):
 
     @classmethod
     def mark(cls) -> tuple[str, str]:
-        return MODULE_ATTRIBUTE, "1"
+        return (MODULE_ATTRIBUTE, "1") if cls is LungResults else super().mark()
 
     @property
     def facts(self) -> dict[str, str]:
@@ -94,7 +94,7 @@ class LungResults(Results):
             models.colour_by(self["skin"], name, 0, top, self["ramp"].GetID())
 
     def show(self) -> None:
-        self.show_alone(self.nodes(), SHOWN_IN_3D)
+        self.show_alone(LungResults.nodes(), SHOWN_IN_3D)
         self._lay_out()
 
     def _lay_out(self) -> None:
