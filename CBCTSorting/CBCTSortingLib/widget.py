@@ -8,13 +8,13 @@ from CBCTSortingLib.export import export
 from CBCTSortingLib.logic import CBCTSortingLogic
 from CBCTSortingLib.options import CBCTOptions
 from CBCTSortingLib.scene import scans
-from CBCTSortingLib.scene.results import CBCTResults, ComparisonResults, hide_curves, show_sections
+from CBCTSortingLib.scene.results import CBCTResults, ComparisonResults, show_sections
 from OrganMotionLib.gui.page import in_words
 from OrganMotionLib.gui.panel import Panel
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.results import Results, hide_overlays
 
 
 class CBCTSortingWidget(Panel):
@@ -97,7 +97,7 @@ class CBCTSortingWidget(Panel):
         if node is not None:
             if scans.is_timed(node):  # a rate typed for another scan must not replace these times
                 self.binder.set_options({"fps": None})
-            hide_curves()
+            hide_overlays()
             views.show_frames(sequences.shown_node(node))
 
     def _load(self, path: str) -> None:

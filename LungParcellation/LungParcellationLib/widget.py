@@ -26,11 +26,12 @@ from LungParcellationLib.scene.results import (
 )
 from LungParcellationLib.scene.sample import Sample
 from OrganMotionLib.gui.panel import Panel
+from OrganMotionLib.gui.placing import start_placing
 from OrganMotionLib.job import Job
 from OrganMotionLib.paths import by_numbers
 from OrganMotionLib.scene import host, sequences, texts, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.results import Results, hide_overlays
 
 REGIONS, MARKERS, PET, REGISTRATION = "motion regions", "marker advice", "PET study", "registration"
 TASK_OF: dict[type, str] = {
@@ -168,6 +169,7 @@ class LungParcellationWidget(Panel):
 
     def _show_scan(self, scan: Node | None) -> None:
         if scan is not None:
+            hide_overlays()
             views.use_3d_layout()
             views.show_sections(sequences.shown_node(scan))
 
@@ -200,12 +202,10 @@ class LungParcellationWidget(Panel):
     def _add_lesion(self) -> None:
         lesions = self.binder.chosen("lesions") or host.add_node("vtkMRMLMarkupsFiducialNode", "Lesions")
         lesions.CreateDefaultDisplayNodes()
-        lesions.SetDisplayVisibility(True)
         self.binder.choose("lesions", [lesions])
         if not isinstance(self.results, MarkerResults):
             self._show_scan(self.binder.chosen("patient"))
-        slicer.modules.markups.logic().SetActiveList(lesions)
-        slicer.modules.markups.logic().StartPlaceMode(False)
+        start_placing(lesions)
 
     def refresh(self, *_event: Any) -> None:
         """Also whenever a point is placed or removed, which decides whether Apply is ready."""

@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 import ctk
+import numpy as np
 import qt
 import slicer
 
@@ -127,6 +128,15 @@ class PanelTest(unittest.TestCase):
         controls = {name: each for name, each in vars(self.ui).items() if f'name="{name}"' in named}
         bare = [name for name, each in controls.items() if any(map(each.inherits, kinds)) and not each.toolTip]
         self.assertEqual(bare, [])
+
+
+def click_in(view, point, button="Left"):
+    """At a place in the patient, through the view's own handling of the mouse."""
+    widget = slicer.app.layoutManager().sliceWidget(view)
+    to_ras, mouse = np.reshape(widget.mrmlSliceNode().GetXYToRAS().GetData(), (4, 4)), widget.sliceView().interactor()
+    mouse.SetEventInformation(*np.linalg.solve(to_ras, [*point, 1])[:2].round().astype(int).tolist())
+    for event in ("MouseMoveEvent", f"{button}ButtonPressEvent", f"{button}ButtonReleaseEvent"):
+        mouse.InvokeEvent(event)
 
 
 def shown_in(view):

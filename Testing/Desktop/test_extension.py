@@ -79,6 +79,25 @@ class AllPanels(PanelTest):
                 self.assertEqual(self.ui.facts.text, facts)
                 self.assertTrue(all(self.panel.results[role] for role in roles))
 
+    def test_no_module_draws_over_anothers_results(self):
+        def drawn():
+            kinds = ("vtkMRMLModelNode", "vtkMRMLSegmentationNode")
+            nodes = [node for kind in kinds for node in host.nodes_of(kind) if "Volume Slice" not in node.GetName()]
+            return {node.GetName() for node in nodes if node.GetDisplayVisibility()}
+
+        for page, own in (
+            ("gating", {"M-mode cursor"}),
+            ("fetal", {"Liver surface", "Liver segmentation"}),
+            ("echo", set()),
+        ):
+            self.use_page(open_page(page))
+            self.run_job(getattr(self.ui, SAMPLES[page][0]))
+            self.assertEqual(drawn(), set())
+            self.run_job(self.ui.apply)
+            self.assertEqual(drawn(), own)
+        open_page("gating").ui.show_results.click()
+        self.assertEqual(drawn(), {"M-mode cursor"})
+
     def test_markup_in_a_message_stays_text(self):
         self.run_job(self.ui.sample_cine)
         rows = "".join(f"{time},1,{time % 4}\n" for time in range(20))

@@ -3,9 +3,10 @@ import qt
 import slicer
 
 import FetalVolumePDM
-from desktop import PanelTest, idle, node_count, shown_in
+from desktop import PanelTest, click_in, idle, node_count, shown_in
 from FetalVolumePDMLib.logic import SAMPLE_ML
 from FetalVolumePDMLib.methods import phantom, protocol
+from OrganMotionLib.gui.placing import interaction, is_placing
 from OrganMotionLib.scene import host, markups, models, views
 from OrganMotionLib.scene.files import save_node
 from OrganMotionLib.scene.volumes import matrix_from, to_vtk
@@ -31,20 +32,15 @@ class FetalVolumePanel(PanelTest):
         self.run_job(self.ui.sample)
         self.run_job(self.ui.apply)
 
-    def place(self, points):
-        """Into the markup that the panel is waiting for, and then a right click."""
-        logic = slicer.app.applicationLogic()
-        self.assertEqual(logic.GetInteractionNode().GetCurrentInteractionMode(), slicer.vtkMRMLInteractionNode.Place)
-        markups.set_points(slicer.mrmlScene.GetNodeByID(logic.GetSelectionNode().GetActivePlaceNodeID()), points)
-        logic.GetInteractionNode().SwitchToViewTransformMode()
-        self.settle()
-
     def outline(self, liver, view):
-        first, *others = protocol.draw(liver, plane_of(view), np.random.default_rng(0), 0)
-        self.place(first)
-        for loop in others:
-            self.run_job(self.ui.draw_here)
-            self.place(loop)
+        for number, loop in enumerate(protocol.draw(liver, plane_of(view), np.random.default_rng(0), 0)):
+            if number:
+                self.run_job(self.ui.draw_here)
+            for point in loop:
+                click_in(view, point)
+            self.assertTrue(is_placing())
+            click_in(view, loop.mean(0), "Right")
+            self.settle()
 
     def test_self_test(self):
         FetalVolumePDM.FetalVolumePDMTest().runTest()
@@ -100,7 +96,10 @@ class FetalVolumePanel(PanelTest):
         self.run_job(self.ui.start_new)
         liver = phantom.liver(0, SAMPLE_ML)
         self.run_job(self.ui.mark_axis)
-        self.place(protocol.long_axis(liver))
+        for end in protocol.long_axis(liver):
+            views.slice_view("Red").JumpSliceByOffsetting(*end)
+            click_in("Red", end)
+        self.assertAlmostEqual(self.ui.long_axis.currentNode().GetLineLengthWorld(), liver.length, delta=1)
         for view, true in zip(("Red", "Green", "Yellow"), protocol.scheme_planes(liver, 2), strict=True):
             self.run_job(self.ui.draw_next)
             self.assertIn(view.lower(), self.ui.guide.text)
@@ -130,7 +129,7 @@ class FetalVolumePanel(PanelTest):
         pose, plane = matrix_from(probe.GetMatrixTransformToWorld), plane_of("Red")
         self.assertAlmostEqual(abs(plane.normal @ pose[:3, 2]), 1)
         self.assertAlmostEqual((plane.origin - pose[:3, 3]) @ plane.normal, 0)
-        self.place(np.empty((0, 3)))
+        interaction().SwitchToViewTransformMode()
 
     def test_model_from_files_has_modes_and_is_saved_with_the_scene(self):
         paths, node = [self.folder / f"DOE {seed}.vtp" for seed in range(1, 6)], host.add_node("vtkMRMLModelNode", "A")

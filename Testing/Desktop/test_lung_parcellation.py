@@ -1,7 +1,9 @@
+import math
+
 import slicer
 
 import LungParcellation
-from desktop import PanelTest, node_count, shown_in
+from desktop import PanelTest, click_in, node_count, shown_in
 from OrganMotionLib.scene import markups
 from shared import data
 
@@ -56,9 +58,9 @@ class LungParcellationPanel(PanelTest):
         self.ui.lesions.currentNode().RemoveAllControlPoints()
         self.assertIn("Place a lesion", self.ui.status.text)
         self.click(self.ui.add_lesion)
-        interaction = slicer.app.applicationLogic().GetInteractionNode()
-        self.assertEqual(interaction.GetCurrentInteractionMode(), interaction.Place)
-        interaction.SwitchToViewTransformMode()
+        click_in("Red", summary["lesions"][0]["position_ras"])
+        placed = markups.world_points(self.ui.lesions.currentNode())
+        self.assertLess(math.dist(placed[0], summary["lesions"][0]["position_ras"]), 2)
         self.ui.lesions.currentNode().AddControlPoint(0, 0, 900)
         self.click(self.ui.apply)
         self.assertIn("outside the torso", self.ui.status.text)
@@ -71,6 +73,7 @@ class LungParcellationPanel(PanelTest):
         self.assertLess(recovery["ungated"][0], 0.9 * recovery["motion_free"][0])
         self.assertEqual(shown_in("Yellow"), self.results["images_proxy"])
         self.screenshot("lung-parcellation-pet")
+        self.assert_panel_is_tidy()
         self.ui.table.activated(0)
         self.assertEqual(
             slicer.app.layoutManager().tableWidget(0).tableView().mrmlTableNode(), self.results["recovery_table"]

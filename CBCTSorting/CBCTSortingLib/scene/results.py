@@ -14,7 +14,7 @@ from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.results import Results, hide_overlays
 from OrganMotionLib.scene.signal import BLUE, GREY, ORANGE, read_signal, write_signal
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
@@ -42,7 +42,7 @@ def write_volume(node: Node, volumes: methods.volumes.Volumes) -> Node:
 
 
 def show_sections(volume: Node) -> None:
-    hide_curves()
+    hide_overlays()
     views.use_plot_layout(None)
     views.show_sections(volume)
 
@@ -107,9 +107,8 @@ class CBCTResults(Results):
         show_range(proxy, *window(volumes.ungated))
         browser.SetPlaybackRateFps(options.bins * rate / 60)
 
-    def show(self) -> None:
+    def _lay_out(self) -> None:
         """The shroud beside the plot; below them the all-projection volume and the 4D one."""
-        hide_curves()
         if self["shroud"] is None:
             if self["volume"]:
                 show_sections(self["volume"])
@@ -121,13 +120,6 @@ class CBCTResults(Results):
         point = np.array(self.summary.get("section_point", [0, 0, 0]))
         views.show_volume("Green", self["volume"], CORONAL, point)
         views.show_volume("Yellow", self["volumes_proxy"], CORONAL, point)
-
-
-def hide_curves() -> None:
-    """Every shroud lies in one place, so the signal of another would be drawn on it."""
-    for node in CBCTResults.nodes():
-        if curve := node.GetNodeReference("shroud_curve"):
-            curve.GetDisplayNode().SetVisibility2D(False)
 
 
 def _bin_columns(figures: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -159,4 +151,5 @@ class ComparisonResults(Results):
             )
 
     def show(self) -> None:
+        """Only the plot changes."""
         views.use_plot_layout(self["chart"])

@@ -7,7 +7,7 @@ import vtk
 
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import CLASS_NAME, KIND_ATTRIBUTE
+from OrganMotionLib.scene.results import all_results
 from OrganMotionLib.scene.sequences import browser_of
 
 BEFORE_SLICER = 100  # an observer's priority
@@ -20,8 +20,7 @@ def guard(scene: host.Scene) -> None:
 
 def _keep_series(*_event: Any) -> None:
     """While it catches up with an opened scene, a plot view can take the first curve off its chart."""
-    ours = [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(KIND_ATTRIBUTE)]
-    charts = filter(None, (node.GetNodeReference("chart") for node in ours))
+    charts = filter(None, (node.GetNodeReference("chart") for node in all_results()))
     saved = {chart: host.references(chart, "plotSeries") for chart in charts}
 
     def restore() -> None:

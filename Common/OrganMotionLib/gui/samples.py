@@ -26,7 +26,10 @@ def list_samples(module: Any, buttons: Mapping[str, str]) -> None:
                 customDownloader=partial(_press, name, button),
             )
 
-    slicer.app.connect("startupCompleted()", register)
+    if slicer.util.mainWindow():  # the module was dropped onto a running Slicer
+        register()
+    else:
+        slicer.app.connect("startupCompleted()", register)
 
 
 def _press(module: str, name: str, _source: Any) -> None:

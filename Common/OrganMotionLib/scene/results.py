@@ -16,11 +16,24 @@ from OrganMotionLib.scene.host import Node
 CLASS_NAME = "vtkMRMLScriptedModuleNode"
 KIND_ATTRIBUTE = "OrganMotion.Results"
 FORMAT_VERSION = 1
+OVERLAYS = ("vtkMRMLModelNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode")
 
 
 def check_format(version: int) -> None:
     if version > FORMAT_VERSION:
         raise InputError("This scene was saved by a later OrganMotion. Update the extension.")
+
+
+def all_results() -> list[Node]:
+    return [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(KIND_ATTRIBUTE)]
+
+
+def hide_overlays(but: Node | None = None) -> None:
+    """The surfaces, segmentations and points of every module's results, which views draw over whatever they show."""
+    for node in all_results():
+        for output in filter(None, map(node.GetNodeReference, node.GetParameter("outputs").split())):
+            if any(map(output.IsA, OVERLAYS)):
+                output.SetDisplayVisibility(node is but)
 
 
 class Results:
@@ -56,7 +69,7 @@ class Results:
     @classmethod
     def nodes(cls) -> list[Node]:
         attribute, value = cls.mark()
-        return [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(attribute) == value]
+        return [node for node in all_results() if node.GetAttribute(attribute) == value]
 
     @classmethod
     def job(
@@ -100,16 +113,18 @@ class Results:
         return []
 
     def show(self) -> None:
+        """Other results would be drawn across these, so they are hidden."""
+        hide_overlays(but=self.node)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         raise NotImplementedError
 
-    def show_alone(self, others: Sequence[Node], roles: Sequence[str]) -> None:
-        """Hides these roles of the other results, which would lie across our own."""
-        for node in others:
-            for output in filter(None, map(node.GetNodeReference, roles)):
-                output.SetDisplayVisibility(node is self.node)
-
     def output(self, role: str, class_name: str, name: str) -> Node:
-        return self.adopt(role, self[role] or host.add_node(class_name, name))
+        node = self[role] or host.add_node(class_name, name)
+        if node.IsA("vtkMRMLPlotSeriesNode"):
+            node.SetName(name)  # a legend shows it, and needs no number
+        return self.adopt(role, node)
 
     def adopt(self, role: str, node: Node) -> Node:
         self.node.SetNodeReferenceID(role, node.GetID())

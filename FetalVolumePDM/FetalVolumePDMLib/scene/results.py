@@ -31,10 +31,6 @@ class LiverResults(Results):
     def notes(self) -> list[str]:
         return describe.notes(self.summary)
 
-    def hide_others(self) -> None:
-        others = [node for each in LiverResults.__subclasses__() for node in each.nodes()]
-        self.show_alone(others, ("surface", "segmentation", "shape"))
-
 
 class VolumeResults(LiverResults):
     """Roles: surface, segmentation, residuals, outlines; with a gestational age growth, measured and chart."""
@@ -97,12 +93,17 @@ class VolumeResults(LiverResults):
         return methods.protocol.Plane(np.array(entry["origin_ras"]), np.array(entry["normal_ras"]))
 
     def show(self, image: Node | None = None) -> None:
+        """With `image` behind the sections from now on."""
+        if image:
+            self.note_inputs(image=[image])
+        super().show()
+
+    def _lay_out(self) -> None:
         """The surface in 3D, the chart if there is one, and a slice view on each of the first three sections."""
         summary = self.summary
         views.use_3d_layout(self["chart"])
-        drawing.show_image(image or self["input_image"])
+        drawing.show_image(next(iter(self.inputs_for("image")), None))
         for view, entry in zip(drawing.VIEWS, summary["section_planes"], strict=False):
             drawing.show_plane(view, self.plane(entry), summary["length_mm"])
         if self["surface"]:
             views.look_at(models.mesh_of(self["surface"])[0])
-        self.hide_others()

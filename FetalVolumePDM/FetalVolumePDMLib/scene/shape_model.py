@@ -49,7 +49,6 @@ class ModelResults(LiverResults):
             models.set_mesh(self["shape"], mesh.points, mesh.triangles)
         return mesh.volume / 1000
 
-    def show(self) -> None:
+    def _lay_out(self) -> None:
         views.use_3d_layout()
         views.look_at(1.2 * self.model.with_size[0].points, (0, 0, -1), (0, 1, 0))
-        self.hide_others()

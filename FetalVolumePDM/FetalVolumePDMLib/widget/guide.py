@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import slicer
 from slicer.i18n import tr as _
 
 from FetalVolumePDMLib.scene import drawing, inputs
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.gui.placing import interaction, is_placing, start_placing
 from OrganMotionLib.scene import views
 from OrganMotionLib.scene.host import Node
 
@@ -22,14 +22,6 @@ STEPS = (
 NO_POINTS = np.empty((0, 3))
 
 
-def _interaction() -> Node:
-    return slicer.app.applicationLogic().GetInteractionNode()
-
-
-def is_placing() -> bool:
-    return _interaction().GetCurrentInteractionMode() == _interaction().Place
-
-
 class Guide:
     def __init__(self, panel: Any) -> None:
         self._panel, self._binder, self._instruction = panel, panel.binder, ""
@@ -38,14 +30,14 @@ class Guide:
             draw_next=lambda: self._attempt(self._next),
             draw_here=lambda: self._attempt(self._here),
         )
-        panel.addObserver(_interaction(), _interaction().InteractionModeChangedEvent, panel.refresh)
+        panel.addObserver(interaction(), interaction().InteractionModeChangedEvent, panel.refresh)
 
     def show_state(self) -> None:
         if is_placing() and self._instruction:
             text = self._instruction
         elif self._panel.results:
             text = "Drag a point to refit. Next section shows where one more would help most."
-        elif self._binder.chosen("long_axis"):
+        elif (line := self._binder.chosen("long_axis")) and line.GetNumberOfDefinedControlPoints() == 2:
             text = "Click Next section for each of the three sections, then Apply."
         else:
             text = "Mark the long axis, and the sections are placed for you. On tracked frames, use Here."
@@ -53,13 +45,12 @@ class Guide:
 
     def _attempt(self, action: Any) -> None:
         with self._panel.telling_problems():
-            _interaction().SwitchToViewTransformMode()
+            interaction().SwitchToViewTransformMode()
             action()
 
     def _place(self, node: Node, instruction: str) -> None:
         self._instruction = instruction
-        slicer.modules.markups.logic().SetActiveList(node)
-        slicer.modules.markups.logic().StartPlaceMode(False)
+        start_placing(node)
 
     def _mark_axis(self) -> None:
         line = self._binder.chosen("long_axis") or drawing.add_long_axis(NO_POINTS)

@@ -12,13 +12,15 @@ from FetalVolumePDMLib.options import FitOptions, PanelOptions
 from FetalVolumePDMLib.scene import drawing, inputs
 from FetalVolumePDMLib.scene.results import VolumeResults
 from FetalVolumePDMLib.scene.shape_model import ModelResults
-from FetalVolumePDMLib.widget.guide import Guide, is_placing
+from FetalVolumePDMLib.widget.guide import Guide
 from FetalVolumePDMLib.widget.model_box import ModelBox
 from OrganMotionLib.gui import packages
 from OrganMotionLib.gui.panel import Panel
+from OrganMotionLib.gui.placing import is_placing
 from OrganMotionLib.job import Job
 from OrganMotionLib.paths import by_numbers
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import hide_overlays
 
 REFIT_AFTER_MS = 200
 
@@ -96,8 +98,7 @@ class FetalVolumePDMWidget(Panel):
     def _use(self, image: Node | None, long_axis: Node | None, contours: list[Node]) -> None:
         """Another liver gets results of its own, so that the earlier ones are kept, but out of sight."""
         earlier = [node for role in ("long_axis", "contours", "left_out") for node in self.binder.nodes(role)]
-        if self.results:
-            earlier += filter(None, (self.results["surface"], self.results["segmentation"]))
+        hide_overlays()
         for node in earlier:
             node.SetDisplayVisibility(False)
         for role, nodes in (("results", []), ("left_out", []), ("long_axis", [long_axis]), ("image", [image])):

@@ -42,7 +42,6 @@ TABLE_NAMES = {
 }
 MODULE_ATTRIBUTE = "OrganMotion.LungParcellation"  # on results of all four kinds
 VOLUME = "vtkMRMLScalarVolumeNode"
-SHOWN_IN_3D = ("segmentation", "skin", "sites", "lesions")
 
 
 class LungResults(Results):
@@ -92,13 +91,6 @@ class LungResults(Results):
         elif self["ramp"]:
             top = values.max() if name == "amplitude_mm" else 1
             models.colour_by(self["skin"], name, 0, top, self["ramp"].GetID())
-
-    def show(self) -> None:
-        self.show_alone(LungResults.nodes(), SHOWN_IN_3D)
-        self._lay_out()
-
-    def _lay_out(self) -> None:
-        raise NotImplementedError
 
     def _show_torso(self, point: np.ndarray | None) -> None:
         views.use_3d_layout(self["chart"])

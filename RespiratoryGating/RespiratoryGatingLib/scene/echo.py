@@ -71,7 +71,7 @@ class EchoResults(Results):
             set_series(series[-1], points, "lle_1", "lle_2", RED, dots=True)
         set_chart(self.output("chart", "vtkMRMLPlotChartNode", "Embedding chart"), series, "LLE 1", "LLE 2")
 
-    def show(self) -> None:
+    def _lay_out(self) -> None:
         """The merged cycle beside the loop; below them the clip, or end-diastole, and end-systole."""
         views.use_plot_layout(self["chart"])
         views.show_volume("Red", self["cycle_proxy"])

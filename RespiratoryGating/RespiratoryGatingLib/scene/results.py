@@ -98,7 +98,7 @@ class GatingResults(Results):
             show_range(self.adopt(f"{role}_proxy", sequences.browse(browser, sequence, name)), *window)
         browser.SetPlaybackRateFps(options.bins * rate / 60)
 
-    def show(self) -> None:
+    def _lay_out(self) -> None:
         """M-mode beside the plot; below them the ungated and gated volumes, or the frames."""
         views.use_plot_layout(self["chart"])
         shown = sequences.shown_node(self.inputs[0]) if self.inputs else None
