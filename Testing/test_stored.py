@@ -1,4 +1,4 @@
-"""What each release stored must open in every later one. The files were made from the phantoms; never remake them."""
+"""What a release stored must open in every later one. The files were made from the phantoms; never remake them."""
 
 import zipfile
 from pathlib import Path

@@ -76,12 +76,17 @@ def measure(module, tab, prepare, method, times):
     page = slicer.util.getModuleWidget(module)
     page = page if tab is None else page.pages[tab]
     inputs = prepare(page, times)
+    panel = seconds(lambda: apply(page))
     with tempfile.TemporaryDirectory() as folder:
-        panel, saving = seconds(lambda: apply(page)), seconds(lambda: slicer.util.saveScene(f"{folder}/a.mrb"))
-    return f"{panel}; {seconds(lambda: getattr(page.logic, method)(*inputs))}; {saving}"
+        saving = seconds(lambda: slicer.util.saveScene(f"{folder}/a.mrb"))
+        logic = seconds(lambda: getattr(page.logic, method)(*inputs))
+        slicer.mrmlScene.Clear()
+        return f"{panel}; {logic}; {saving}; {seconds(lambda: slicer.util.loadScene(f'{folder}/a.mrb'))}"
 
 
 packages.ensure(packages.FOR_JOBS, ask=False)
-print("| Seconds: panel; logic; saving the scene | As named | Ten times the data |\n|---|---|---|", flush=True)
+print(
+    "| Seconds: panel; logic; saving the scene; opening it | As named | Ten times the data |\n|---|---|---|", flush=True
+)
 for title, job in JOBS.items():
     print(f"| {title} | {measure(*job, 1)} | {measure(*job, 10)} |", flush=True)

@@ -269,3 +269,10 @@ def test_geometry_files_that_cannot_be_used(tmp_path, inside, message):
 def test_phase_files_as_people_save_them(tmp_path, text):
     (tmp_path / "p.txt").write_text(text, encoding="utf-8")
     assert rtk.read_column(tmp_path / "p.txt").tolist() == [0, 0.25, 0.5]
+
+
+@pytest.mark.parametrize("encoding", ["no-such", "shift_jis"])
+def test_geometry_in_an_encoding_that_cannot_be_read(tmp_path, encoding):
+    (path := tmp_path / "geometry.xml").write_text(f'<?xml version="1.0" encoding="{encoding}"?><a/>')
+    with pytest.raises(InputError, match="not XML"):
+        read_geometry(path)

@@ -31,17 +31,16 @@ def test_mesh_comes_back_in_the_world_with_its_scalars():
     assert node.GetDisplayNode().GetColorNode() is not None
 
 
-def test_markups_saved_by_slicer_load_without_their_names(tmp_path):
+def test_markups_saved_by_slicer_are_read_in_ras(tmp_path):
     node, points = host.add_node("vtkMRMLMarkupsFiducialNode", "DOE"), np.array([[1.0, 2, 3], [4, 5, 6]])
     markups.set_points(node, points, ["DOE 1", "DOE 2"])
     save_node(node, path := tmp_path / "DOE.mrk.json")
     assert json.loads(path.read_text())["markups"][0]["controlPoints"][1]["label"] == "DOE 2"
-    (loaded,) = markups.load_markups(path, "Lesion")
-    np.testing.assert_allclose(markups.world_points(loaded), points)
-    assert (loaded.GetName(), loaded.GetNthControlPointLabel(0)) == ("Lesion", "1")
+    ((kind, read),) = markups.read_markups(path)
+    assert (kind, read.tolist()) == ("Fiducial", points.tolist())
     path.write_text(path.read_text()[:200])
     with pytest.raises(InputError, match="cut short"):
-        markups.load_markups(path, "Lesion")
+        markups.read_markups(path)
 
 
 def test_labels_keep_their_place_on_an_oblique_grid(tmp_path):
@@ -49,11 +48,11 @@ def test_labels_keep_their_place_on_an_oblique_grid(tmp_path):
     labels[1:3, 2:5, 3:6], labels[4, 1:3, 1:7] = 1, 2
     segmentations.set_labels(node, labels, OBLIQUE, {1: ("A", (1, 0, 0)), 2: ("B", (0, 1, 0))})
     assert list(segmentations.segments_of(node).values()) == [("A", (1, 0, 0)), ("B", (0, 1, 0))]
-    np.testing.assert_array_equal(segmentations.labels_of(node, labels.shape, OBLIQUE), labels)
+    mask, ijk_to_ras = segmentations.segment_mask(node, "Segment_2")
+    found, true = (np.c_[np.argwhere(each)[:, ::-1], np.ones(12)].T for each in (mask, labels == 2))
+    np.testing.assert_allclose(ijk_to_ras @ found, OBLIQUE @ true, atol=1e-9)
     save_node(node, tmp_path / "a.seg.nrrd")
     np.testing.assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "a.seg.nrrd")), labels)
-    shift(node, OBLIQUE[:3, 0])
-    np.testing.assert_array_equal(segmentations.labels_of(node, labels.shape, OBLIQUE), np.roll(labels, 1, 2))
 
 
 def test_camera_faces_the_points():

@@ -51,18 +51,11 @@ class CBCTResults(Results):
     """Roles: signal, chart, shroud and bins; volume, from all projections; volumes, one for each bin."""
 
     kind, title = "CBCTSorting", "CBCT results"
+    facts_of, notes_of = describe.facts, describe.notes
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
         return read_signal(self)
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.facts(self.summary)
-
-    @property
-    def notes(self) -> list[str]:
-        return describe.notes(self.summary)
 
     def write(self, outcome: methods.pipeline.Outcome, options: CBCTOptions) -> None:
         figures = outcome.figures
@@ -133,10 +126,7 @@ class ComparisonResults(Results):
     """Roles: profile and chart. The summary has mse, psnr_db and the line."""
 
     kind, title = "CBCTComparison", "Volume comparison"
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.comparison(self.summary)
+    facts_of = describe.comparison
 
     def write(self, comparison: methods.comparison.Comparison) -> None:
         figures = {"mse": comparison.mse, "psnr_db": comparison.psnr_db, "line": comparison.line.tolist()}

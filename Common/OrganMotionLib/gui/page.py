@@ -58,6 +58,8 @@ class Page(VTKObservationMixin):
             getattr(self.ui, selector).setMRMLScene(slicer.mrmlScene)
         for label in self.form.findChildren(qt.QLabel):
             label.textFormat = qt.Qt.PlainText  # messages quote what users wrote
+            if label.wordWrap:  # or a long line would widen the dock
+                label.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         self.binder: Binder[Any] = Binder(self.options_type, vars(self.ui), self.selectors)
         self.runner = JobRunner(self._show_progress)
         self.on_click(cancel=self.runner.cancel)

@@ -47,13 +47,6 @@ def add_markups(kind: str, points: np.ndarray, name: str) -> Node:
     return node
 
 
-def load_markups(path: Path, name: str) -> list[Node]:
-    """Nodes get `name`. The file's names, labels and descriptions, which may be the patient's, are left behind."""
-    read = read_markups(path)
-    names = [name] if len(read) == 1 else [f"{name} {number + 1}" for number in range(len(read))]
-    return [add_markups(kind, points, each) for (kind, points), each in zip(read, names, strict=True)]
-
-
 def world_points(node: Node) -> np.ndarray:
     """The control points that have been placed, [n, 3]."""
     numbers = range(node.GetNumberOfControlPoints())

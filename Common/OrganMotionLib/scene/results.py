@@ -42,6 +42,8 @@ class Results:
     kind: ClassVar[str]
     title: ClassVar[str]
     write: Callable[..., None]
+    facts_of: ClassVar[Callable[[Mapping[str, Any]], dict[str, str]]]
+    notes_of: ClassVar[Callable[[Mapping[str, Any]], list[str]]] = lambda _summary: []
 
     def __init__(self, node: Node) -> None:
         check_format(int(node.GetParameter("format_version") or FORMAT_VERSION))
@@ -105,12 +107,12 @@ class Results:
     @property
     def facts(self) -> Mapping[str, str]:
         """The summary in words, for the panel, the report and the command line."""
-        raise NotImplementedError
+        return type(self).facts_of(self.summary)
 
     @property
     def notes(self) -> Sequence[str]:
         """What the user should look at before trusting the result."""
-        return []
+        return type(self).notes_of(self.summary)
 
     def show(self) -> None:
         """Other results would be drawn across these, so they are hidden."""

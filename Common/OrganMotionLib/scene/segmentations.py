@@ -8,7 +8,7 @@ from vtkmodules.util import numpy_support
 
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.tables import Colour
-from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, to_vtk
+from OrganMotionLib.scene.volumes import matrix_from, to_vtk
 
 LABELMAP = "Binary labelmap"
 
@@ -59,19 +59,3 @@ def segment_mask(node: Node, segment_id: str) -> tuple[np.ndarray, np.ndarray]:
     ijk_to_ras[:, 3] = ijk_to_ras @ [*image.GetExtent()[::2], 1]
     mask = numpy_support.vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
     return mask != 0, ijk_to_ras
-
-
-def labels_of(node: Node, shape: tuple[int, ...], ijk_to_ras: np.ndarray) -> np.ndarray:
-    """On a grid in the world, [k, j, i]: 1 in the first segment, 2 in the second… Where they overlap the last wins."""
-    from_world = np.linalg.inv(parent_to_world(node, "The segmentation"))
-    labels, (rows, columns) = np.zeros(shape, np.int16), np.indices(shape[1:])
-    for value, key in enumerate(segments_of(node), 1):
-        mask, own = segment_mask(node, key)
-        to_mask = (np.linalg.inv(own) @ from_world @ ijk_to_ras)[2::-1]
-        first = np.stack([columns, rows], -1) @ to_mask[:, :2].T + to_mask[:, 3]
-        for k, plane in enumerate(labels):
-            index = np.rint(first + k * to_mask[:, 2]).astype(int)
-            inside = ((index >= 0) & (index < mask.shape)).all(-1)
-            inside[inside] = mask[tuple(index[inside].T)]
-            plane[inside] = value
-    return labels

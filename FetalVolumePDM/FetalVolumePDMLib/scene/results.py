@@ -20,22 +20,11 @@ LIVER_COLOUR = (0.87, 0.51, 0.4)
 RAMP = np.array([(0.1, 0.45, 0.95), (0.5, 0.85, 0.85), (1, 0.9, 0.45), (0.9, 0.2, 0.1)])
 
 
-class LiverResults(Results):
-    """What a fit and a shape model have in common."""
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.facts(self.summary)
-
-    @property
-    def notes(self) -> list[str]:
-        return describe.notes(self.summary)
-
-
-class VolumeResults(LiverResults):
+class VolumeResults(Results):
     """Roles: surface, segmentation, residuals, outlines; with a gestational age growth, measured and chart."""
 
     kind, title = "FetalVolumePDM", "Liver volume"
+    facts_of, notes_of = describe.facts, describe.notes
 
     def write(self, outcome: methods.pipeline.Outcome, options: FitOptions, fingerprint: list[float]) -> None:
         with self.writing(outcome.figures, options):

@@ -6,11 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from FetalVolumePDMLib import formats, methods
-from FetalVolumePDMLib.scene.results import LIVER_COLOUR, LiverResults
+from FetalVolumePDMLib import describe, formats, methods
+from FetalVolumePDMLib.scene.results import LIVER_COLOUR
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import models, texts, views
+from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.tables import set_columns
 
 
@@ -20,10 +21,11 @@ def _decoded(content: bytes) -> methods.model.ShapeModel:
     return formats.model_file.from_bytes(content)
 
 
-class ModelResults(LiverResults):
+class ModelResults(Results):
     """Roles: file, modes, shape; errors if the model was tested."""
 
     kind, title = "FetalVolumePDM.Model", "Shape model"
+    facts_of, notes_of = describe.facts, describe.notes
 
     @property
     def model(self) -> methods.model.ShapeModel:

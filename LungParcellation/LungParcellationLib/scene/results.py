@@ -47,6 +47,8 @@ VOLUME = "vtkMRMLScalarVolumeNode"
 class LungResults(Results):
     """Tables have the roles `<name>_table`."""
 
+    facts_of, notes_of = describe.facts, describe.notes
+
     @classmethod
     def into(cls, node: Node | None) -> Self:
         results = super().into(node)
@@ -60,14 +62,6 @@ class LungResults(Results):
     @classmethod
     def mark(cls) -> tuple[str, str]:
         return (MODULE_ATTRIBUTE, "1") if cls is LungResults else super().mark()
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.facts(self.summary)
-
-    @property
-    def notes(self) -> list[str]:
-        return describe.notes(self.summary)
 
     @property
     def tables(self) -> dict[str, dict[str, np.ndarray]]:

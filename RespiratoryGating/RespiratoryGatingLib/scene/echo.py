@@ -18,14 +18,11 @@ class EchoResults(Results):
     """Roles: cycle, browser, signal, chart, end_diastole and end_systole."""
 
     kind, title = "Echo", "Echo results"
+    facts_of = describe.echo_facts
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
         return read_signal(self, "beat")
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.echo_facts(self.summary)
 
     def inputs_for(self, selector: str) -> list[Node]:
         return host.references(self.node, "input") if selector == "frames" else []

@@ -24,6 +24,7 @@ class GatingResults(Results):
     """Roles: signal, chart, m_mode, picture; for a sweep volume, volumes, coverage, coverage_maps and gated_frames."""
 
     kind, title = "RespiratoryGating", "Gating results"
+    facts_of, notes_of = describe.facts, describe.notes
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
@@ -32,14 +33,6 @@ class GatingResults(Results):
     @property
     def inputs(self) -> list[Node]:
         return host.references(self.node, "input")
-
-    @property
-    def facts(self) -> dict[str, str]:
-        return describe.facts(self.summary)
-
-    @property
-    def notes(self) -> list[str]:
-        return describe.notes(self.summary)
 
     def inputs_for(self, selector: str) -> list[Node]:
         return {"frames": self.inputs[:1], "more_clips": self.inputs[1:]}.get(selector, super().inputs_for(selector))
