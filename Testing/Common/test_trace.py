@@ -62,6 +62,19 @@ def test_ambiguous_tables_get_a_message(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(("group", "decimal"), [(",", "."), (".", ","), (" ", ","), ("\u00a0", ","), ("'", ".")])
+@pytest.mark.parametrize("decimals", [0, 2])
+def test_thousands_separators_are_read_or_named(tmp_path, group, decimal, decimals):
+    values = np.round(1500 * np.sin(2 * TIMES), decimals)
+    cells = [f"{value:,.{decimals}f}".translate({ord(","): group, ord("."): decimal}) for value in values]
+    text = "time;belt\n" + "".join(f"{time:.1f};{cell}\n" for time, cell in zip(TIMES, cells, strict=True))
+    if group in ".," and not decimals:
+        with pytest.raises(InputError, match="thousands or decimals"):
+            read(tmp_path, text)
+    else:
+        np.testing.assert_allclose(read(tmp_path, text).values, values)
+
+
 @pytest.mark.parametrize("column", ["B", "3"])
 def test_column_by_name_or_number(tmp_path, column):
     np.testing.assert_allclose(read(tmp_path, table("time,a,b\n", "{t:.1f},7,{v}\n"), column).values, VALUES)

@@ -13,9 +13,8 @@ from OrganMotionLib.errors import InputError
 
 MOST_BYTES = 200 * 2**20
 SEPARATORS = ";\t|, "  # in the order of trust: a comma may be a decimal mark
-LOOKS_NUMERIC = re.compile(
-    r"\(\d[\d.,]*\)|\d[\d.,]*-|-?\d+(,\d{3})+\.\d+|-?\d+(\.\d{3})+,\d+"
-)  # as accounts write them
+LOOKS_NUMERIC = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as accounts write negative numbers
+GROUPED = re.compile(r"-?[1-9]\d{0,2}(?P<mark>[.,\s'\u2019])\d{3}(?P<more>(?P=mark)\d{3})*(?P<decimals>[.,]\d+)?")
 
 
 def number(text: str) -> float:
@@ -54,13 +53,33 @@ def read_table(path: Path) -> dict[str, list[str]]:
         columns[name if name and name not in columns else str(place)] = [
             "".join(row[column : column + 1]) for row in data
         ]
+    if unclear := next(filter(None, map(_thousands_or_decimals, columns.values())), ""):
+        raise InputError(f"'{unclear}' in the table may be thousands or decimals. Save it with no thousands separator.")
     return columns
 
 
 def _split(lines: list[str], separator: str) -> list[list[str]]:
     if separator == " ":
         lines = [line.strip() for line in lines]
-    return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[_ungrouped(cell.strip()) for cell in row] for row in rows]
+
+
+def _ungrouped(cell: str) -> str:
+    """Without its thousands separators, where they can be nothing else."""
+    match = GROUPED.fullmatch(cell)
+    if not match or (match["decimals"] or "").startswith(match["mark"]):
+        return cell
+    is_clear = match["mark"] not in ".," or match["more"] or match["decimals"]
+    return cell.replace(match["mark"], "") if is_clear else cell
+
+
+def _thousands_or_decimals(cells: list[str]) -> str:
+    """A cell such as 1,234 in a column whose other numbers are whole, some in the hundreds; or nothing."""
+    others = [cell.lstrip("-") for cell in cells if cell and not GROUPED.fullmatch(cell)]
+    if all(map(str.isdecimal, others)) and any(len(cell) > 2 for cell in others):
+        return next(filter(GROUPED.fullmatch, cells), "")
+    return ""
 
 
 def _numbers(row: list[str]) -> int:
