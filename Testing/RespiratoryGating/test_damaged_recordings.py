@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from damage import survives
+from OrganMotionLib.errors import InputError
 from OrganMotionLib.scene import host
 from RespiratoryGatingLib.formats.plus import write_plus
+from RespiratoryGatingLib.formats.plus_config import read_config
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.methods.recording import Link, Recording
 from RespiratoryGatingLib.options import BreathingOptions, SweepOptions
@@ -34,6 +36,14 @@ def test_damaged_plus_files(tmp_path, name, victim):
         assert logic.build_sweep(logic.load(*files), SweepOptions(gating=False)).summary["pasted_frames"] > 0
 
     assert survives(files[victim], build, head=1500) > 0
+
+
+def test_configuration_is_refused_past_10_mb(tmp_path):
+    (path := tmp_path / "a.xml").write_bytes(CONFIG.encode().ljust(10 * 2**20))
+    assert ("Image", "Probe") in read_config(path).transforms
+    path.write_bytes(path.read_bytes() + b" ")
+    with pytest.raises(InputError, match="larger than 10 MB"):
+        read_config(path)
 
 
 def test_damaged_traces(tmp_path, cine):

@@ -10,6 +10,7 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats import xml_files
 from OrganMotionLib.formats.tables import MOST_BYTES, number
 
+MOST_XML_MB = 50
 ROOT = "rtkthreedcirculargeometry"
 TAGS = {
     "gantryangle": "angle",
@@ -27,7 +28,7 @@ TAGS = {
 
 def read_xml(path: Path) -> ElementTree.Element:
     """With tags in lower case and without their namespace."""
-    root = xml_files.read_xml(path, "geometry file")
+    root = xml_files.read_xml(path, "geometry file", MOST_XML_MB)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return root

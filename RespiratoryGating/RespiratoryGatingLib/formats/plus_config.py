@@ -10,6 +10,8 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.xml_files import read_xml
 from RespiratoryGatingLib.methods.recording import Hints
 
+MOST_MB = 10
+
 
 @dataclass(frozen=True)
 class PlusConfig:
@@ -20,7 +22,7 @@ class PlusConfig:
 
 
 def read_config(path: Path) -> PlusConfig:
-    root = read_xml(path, "configuration")
+    root = read_xml(path, "configuration", MOST_MB)
     transforms = {
         (element.get("From", ""), element.get("To", "")): _numbers(element, "Matrix", 16).reshape(4, 4)
         for element in root.findall(".//CoordinateDefinitions/Transform")
