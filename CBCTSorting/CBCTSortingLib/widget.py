@@ -14,7 +14,7 @@ from OrganMotionLib.gui.panel import Panel
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results, hide_overlays
+from OrganMotionLib.scene.results import Results
 
 
 class CBCTSortingWidget(Panel):
@@ -97,7 +97,6 @@ class CBCTSortingWidget(Panel):
         if node is not None:
             if scans.is_timed(node):  # a rate typed for another scan must not replace these times
                 self.binder.set_options({"fps": None})
-            hide_overlays()
             views.show_frames(sequences.shown_node(node))
 
     def _load(self, path: str) -> None:

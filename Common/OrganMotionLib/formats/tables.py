@@ -76,10 +76,12 @@ def _ungrouped(cell: str) -> str:
 
 def _thousands_or_decimals(cells: list[str]) -> str:
     """A cell such as 1,234 in a column whose other numbers are whole, some in the hundreds; or nothing."""
-    others = [cell.lstrip("-") for cell in cells if cell and not GROUPED.fullmatch(cell)]
-    if all(map(str.isdecimal, others)) and any(len(cell) > 2 for cell in others):
-        return next(filter(GROUPED.fullmatch, cells), "")
-    return ""
+    has_hundreds = False
+    for digits in (cell.lstrip("-") for cell in cells if cell and not GROUPED.fullmatch(cell)):
+        if not digits.isdecimal():
+            return ""
+        has_hundreds |= len(digits) > 2
+    return next(filter(GROUPED.fullmatch, cells), "") if has_hundreds else ""
 
 
 def _numbers(row: list[str]) -> int:

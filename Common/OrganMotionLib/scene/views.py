@@ -5,6 +5,7 @@ import slicer
 
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import hide_overlays
 from OrganMotionLib.scene.volumes import matrix_from, to_vtk
 
 COLOURS = {"Red": (0.953, 0.29, 0.2), "Green": (0.431, 0.69, 0.294), "Yellow": (0.929, 0.835, 0.298)}
@@ -92,7 +93,8 @@ def show_volume(name: str, volume: Node | None, axis: int | None = None, point: 
 
 
 def show_frames(volume: Node | None, chart: Node | None = None) -> None:
-    """In the red view, with the other two empty."""
+    """In the red view, with the other two empty and no results drawn across it."""
+    hide_overlays()
     use_plot_layout(chart)
     for view in COLOURS:
         show_volume(view, volume if view == "Red" else None)

@@ -62,10 +62,9 @@ class FetalVolumePDMWidget(Panel):
         super().show_state()
         ui, results = self.ui, self.results
         # Results whose contours are not at hand have nothing to be out of date with.
-        ui.export_results.enabled = not (results and self.binder.nodes("contours")) or results.is_of(
-            self._fingerprint()
-        )
-        if not ui.export_results.enabled:
+        is_stale = bool(results and self.binder.nodes("contours")) and not results.is_of(self._fingerprint())
+        ui.export_results.enabled = not is_stale
+        if is_stale:
             ui.facts.text = _("The contours or the model have changed since the last fit.")
         ui.individuals.enabled = self.binder.options().method == "genetic"
         ui.chart_name.enabled = self.binder.chosen("chart") is not None

@@ -14,7 +14,6 @@ from OrganMotionLib.gui import packages
 from OrganMotionLib.gui.page import Page, in_words
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import hide_overlays
 from OrganMotionLib.scene.views import show_frames, show_volume
 from RespiratoryGatingLib import describe, methods
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
@@ -102,7 +101,6 @@ class LivePage(Page):
         self.binder.choose("connector", [])  # a phantom's gate must reach no device
         self.binder.choose("volume", [sequences.proxy_of(frames)])
         sequences.browser_of(frames).SetPlaybackActive(True)
-        hide_overlays()
         show_frames(sequences.proxy_of(frames))
 
     def _start(self) -> None:
@@ -112,7 +110,6 @@ class LivePage(Page):
             self._built_from = 0
             if connector := self.binder.chosen("connector"):
                 session.send_over(connector)
-            hide_overlays()
             show_frames(session.volume, session.plot())
             self._timer.start(round(1000 * TICK_S))
 

@@ -9,7 +9,6 @@ from OrganMotionLib.gui.panel import ResultsPage
 from OrganMotionLib.paths import by_numbers
 from OrganMotionLib.scene import sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import hide_overlays
 from RespiratoryGatingLib.export import export
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.scene import recordings
@@ -36,7 +35,6 @@ class RecordingPage(ResultsPage):
         if all(map(recordings.is_timed, nodes)):  # a rate typed for other frames must not replace these times
             self.binder.set_options({"fps": None})
         if recordings.count_frames(nodes[0]):
-            hide_overlays()
             views.show_frames(sequences.shown_node(nodes[0]))
 
     def _load(self, paths: list[str]) -> None:
