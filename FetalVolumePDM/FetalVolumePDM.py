@@ -25,7 +25,7 @@ class FetalVolumePDM(ScriptedLoadableModule):
                 "Fits a liver surface to three or more contours, and gives its volume with a 90% interval. "
                 "The built-in prior is synthetic, and not validated on foetuses."
             ),
-            source=_("After published work on point distribution models of the foetal liver."),
+            source=_("After Ruff, Hughes and Hawkes, BMVC 1997."),
             needs=["Markups", "Segmentations", "Texts"],
         )
         list_samples(self, {_("Foetal liver"): "sample"})
