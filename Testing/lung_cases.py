@@ -59,14 +59,14 @@ def plain_partition(tensor, count=4, truncation=4):
 def true_tensor(torsos, exhale_gates, reference, body):
     """The phantoms' own motion at the anatomy that each voxel of the reference's torso shows."""
     model, is_organ = torsos[reference].model_points(body.grid, torsos[reference].phase(exhale_gates[reference]))
-    model, is_organ, steps = model[:, body.torso], is_organ[body.torso], max(torso.gates for torso in torsos)
+    model, is_organ, steps = model[body.torso], is_organ[body.torso], max(torso.gates for torso in torsos)
     places = np.array(
         [
             [torso.position(model, torso.phase(exhale) + step / steps, is_organ) for step in range(steps)]
             for torso, exhale in zip(torsos, exhale_gates, strict=True)
         ]
     )
-    return places[:, 1:] - places[:, :1]
+    return (places[:, 1:] - places[:, :1]).swapaxes(2, 3)
 
 
 def tilted(volume, degrees=15):

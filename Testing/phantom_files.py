@@ -62,7 +62,7 @@ def parcellate(folder, size):
 
 def markers(folder, size):
     (gates, _), patient = _torso(folder, size), replace(lung.phantom.patient(4 / np.cbrt(size)), gates=1)
-    lesions = write_markups(folder / "lesions.mrk.json", "Fiducial", [patient.lesions.T])
+    lesions = write_markups(folder / "lesions.mrk.json", "Fiducial", [patient.lesions])
     return [gates, write_gates(folder / "patient", patient.scan()) / "gate0.nrrd", "--lesion", lesions]
 
 
@@ -74,7 +74,7 @@ def shape_model(folder, size):
     paths = [folder / f"liver {seed}.nii.gz" for seed in range(max(3, round(10 * size)))]
     for seed, path in enumerate(paths):
         mesh = fetal.phantom.liver(seed, 10 + seed % 20)
-        mask = fetal.voxels.voxelise(mesh, *fetal.voxels.grid_around(mesh.points, 1))
+        mask = fetal.voxels.voxelise(mesh, fetal.voxels.grid_around(mesh.points, 1))
         sitk.WriteImage(sitk.GetImageFromArray(mask.astype(np.uint8)), path)
     return paths
 

@@ -27,7 +27,7 @@ def fdk(frames, detector, geometry, grid, hann=False):
     stack.SetSpacing([*detector.pitch.tolist(), 1])
     stack.SetOrigin([*detector.origin.tolist(), 0])
     blank = itk.image_from_array(np.zeros([grid.size[axis] for axis in (1, 2, 0)], np.float32))
-    blank.SetSpacing([grid.spacing] * 3)
+    blank.SetSpacing([grid.voxel_mm] * 3)
     blank.SetOrigin([float(grid.positions(axis)[0]) for axis in (0, 2, 1)])
     displaced = rtk.DisplacedDetectorImageFilter[IMAGE].New(Input=stack, Geometry=geometry)
     parker = rtk.ParkerShortScanImageFilter[IMAGE].New(Input=displaced.GetOutput(), Geometry=geometry)

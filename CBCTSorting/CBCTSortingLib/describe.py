@@ -10,7 +10,7 @@ from CBCTSortingLib import methods
 
 def estimate(plan: methods.plan.Plan) -> str:
     voxels, count = " × ".join(map(str, plan.grid.size)), f"{plan.volumes} volume" + "s" * (plan.volumes > 1)
-    return f"{count} of {voxels} voxels of {plan.grid.spacing:g} mm: about {plan.bytes / 1e9:.1f} GB more memory."
+    return f"{count} of {voxels} voxels of {plan.grid.voxel_mm:g} mm: about {plan.bytes / 1e9:.1f} GB more memory."
 
 
 def facts(summary: Mapping[str, Any]) -> dict[str, str]:

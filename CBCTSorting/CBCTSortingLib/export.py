@@ -11,6 +11,7 @@ from CBCTSortingLib import formats, methods
 from CBCTSortingLib.scene.results import CORONAL, CBCTResults, depth_in_shroud, window
 from OrganMotionLib import report
 from OrganMotionLib.export import exporting, signal_figure
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
@@ -77,7 +78,7 @@ def _gated_figure(results: CBCTResults) -> Figure:
         report.plots.plot_image(axes, report.plots.section(own_voxels(node), CORONAL, j), title, vmin=low, vmax=high)
         line = slices - 1 - k + below[[0, -1]] / placement[2, 2]
         axes.plot([columns - 1 - i] * 2, line, color="gold", linewidth=0.8, scalex=False, scaley=False)
-        values = methods.comparison.Volume(own_voxels(node), placement).along(point - np.outer(below, [0, 0, 1]))
+        values = Volume(own_voxels(node), placement).at(point - np.outer(below, [0, 0, 1]))
         profile.plot(below + reach, values, label=title)
     profile.set(xlabel="Distance towards the feet (mm)", ylabel=results.summary["options"]["units"])
     profile.legend(frameon=False)

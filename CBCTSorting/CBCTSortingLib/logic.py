@@ -13,6 +13,7 @@ from CBCTSortingLib.scene import scans
 from CBCTSortingLib.scene.results import CBCTResults, ComparisonResults, write_volume
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Job, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.paths import existing
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
@@ -150,8 +151,8 @@ def _external(cells: dict[str, list[str]], options: CBCTOptions) -> methods.sort
     return values
 
 
-def _placed_volume(node: Node | None) -> methods.comparison.Volume:
+def _placed_volume(node: Node | None) -> Volume:
     if node is None or (values := voxels(node)) is None or values.ndim != 3:
         raise InputError("The comparison needs two grey volumes. Choose them.")
     placement = parent_to_world(node, "A volume") @ matrix_from(node.GetIJKToRASMatrix)
-    return methods.comparison.Volume(values, placement)
+    return Volume(values, placement)

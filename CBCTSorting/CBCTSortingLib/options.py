@@ -3,8 +3,35 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from OrganMotionLib.catalogue import Method
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, option
+from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, method_option, option
+
+
+@dataclass(frozen=True)
+class Reconstruction(Method):
+    """`function(reconstructor, grid, bins, breathing, progress)` returns the volumes."""
+
+    working_volumes: int  # held in memory beside the results
+    holds_projections: bool = False  # a copy of them all
+
+
+RECONSTRUCTIONS = {
+    "motion-compensated": Reconstruction(
+        "CBCTSortingLib.methods.binned:motion_compensated", "moves all projections to each bin", working_volumes=6
+    ),
+    "mckinnon-bates": Reconstruction(
+        "CBCTSortingLib.methods.binned:mckinnon_bates",
+        "corrects the all-projection volume",
+        working_volumes=5,
+        holds_projections=True,
+    ),
+    "fdk": Reconstruction(
+        "CBCTSortingLib.methods.binned:phase_fdk",
+        "is the paper's way, from the bin's projections alone",
+        working_volumes=2,
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,9 +44,7 @@ class CBCTOptions(TraceOptions, BinningOptions):
     gating: bool = option(True, "Find the breathing and build a volume for each bin. Off: one volume only.")
     signal_only: bool = option(False, "Find the breathing, and build no volumes.")
 
-    method: Literal["motion-compensated", "mckinnon-bates", "fdk"] = option(
-        "motion-compensated", "How each bin is reconstructed. fdk is the paper's way, from the bin's projections alone."
-    )
+    method: str = method_option(RECONSTRUCTIONS, "How each bin is reconstructed.")
     spacing: float | None = option(
         None, "Voxel size in mm. Unset: 2, or less in a small field of view, or to suit the size.", 0.2, 20
     )

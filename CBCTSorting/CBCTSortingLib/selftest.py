@@ -6,16 +6,17 @@ from CBCTSortingLib import methods
 from CBCTSortingLib.logic import CBCTSortingLogic
 from CBCTSortingLib.options import CBCTOptions
 from CBCTSortingLib.scene.scans import add_scan
+from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.volumes import voxels
+from OrganMotionLib.scene.volumes import matrix_from, voxels
 
 
 def moving_error(volume: Node, amplitude: float) -> float:
     """The RMS error against the phantom, in units of water, where its exhale and inhale differ."""
     values, phantom = voxels(volume), methods.phantom
     assert values is not None
-    grid = methods.grid.Grid(values.shape[::-1], volume.GetSpacing()[0])
+    grid = Grid(values.shape, matrix_from(volume.GetIJKToRASMatrix))
     moving = (np.abs(phantom.volume(grid, 0) - phantom.volume(grid, 1)) > phantom.WATER / 2) & (values != 0)
     return float(np.sqrt(np.mean((values - phantom.volume(grid, amplitude))[moving] ** 2)) / phantom.WATER)
 

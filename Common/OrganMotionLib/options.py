@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from OrganMotionLib.catalogue import Method, about
 from OrganMotionLib.errors import InputError
 
 Numbers = tuple[float, ...]
@@ -15,6 +17,12 @@ Part = TypeVar("Part", bound="Options")
 
 def option(default: Any, help: str, low: float = -math.inf, high: float = math.inf) -> Any:
     return field(default=default, metadata={"help": help, "low": low, "high": high})
+
+
+def method_option(table: Mapping[str, Method], help: str) -> Any:
+    """A choice among a table's methods. The first is the default."""
+    limits = {"low": -math.inf, "high": math.inf}
+    return field(default=next(iter(table)), metadata={"help": f"{help} {about(table)}", "choices": (*table,), **limits})
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,8 @@ class Options:
             hint = get_args(hint)[0] if optional else hint
             choices = get_args(hint) if get_origin(hint) is Literal else ()
             kind = str if choices else get_origin(hint) or hint
-            specs.append(Spec(entry.name, kind, choices, optional, entry.default, **entry.metadata))
+            details: dict[str, Any] = {"choices": choices, **entry.metadata}
+            specs.append(Spec(entry.name, kind, optional=optional, default=entry.default, **details))
         return specs
 
 

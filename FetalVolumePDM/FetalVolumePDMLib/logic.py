@@ -179,12 +179,12 @@ class FetalVolumePDMLogic:
             progress.part(0, 1, "Generating the phantom")
             liver = methods.phantom.liver(0, SAMPLE_ML)
             loops = methods.protocol.draw_scheme(liver, 2, np.random.default_rng(0))
-            return *methods.phantom.image(liver), methods.protocol.long_axis(liver), loops
+            return methods.phantom.image(liver), methods.protocol.long_axis(liver), loops
 
         def write(sample: tuple) -> tuple[Node, Node, list[Node]]:
-            values, ijk_to_ras, ends, loops = sample
+            picture, ends, loops = sample
             image = host.add_node("vtkMRMLScalarVolumeNode", "Phantom ultrasound")
-            set_voxels(image, values, ijk_to_ras)
+            set_voxels(image, picture.values, picture.ijk_to_ras)
             show_range(image, 0, 220)
             return image, drawing.add_long_axis(ends), drawing.add_contours(loops)
 

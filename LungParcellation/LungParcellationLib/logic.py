@@ -156,7 +156,7 @@ class LungParcellationLogic:
         """`landmarks` are the fixed and the moving point list."""
         refuse(self.why_not_register(fixed, moving, landmarks))
         images = scans.read_volume(fixed), scans.read_volume(moving)
-        pairs = (markups.world_points(landmarks[0]).T, markups.world_points(landmarks[1]).T) if landmarks else None
+        pairs = (markups.world_points(landmarks[0]), markups.world_points(landmarks[1])) if landmarks else None
         return RegistrationResults.job(
             _serial(partial(methods.pair.register_pair, *images, options, pairs)), into, options
         )
@@ -203,7 +203,7 @@ class LungParcellationLogic:
 
         def compute(progress: Progress) -> methods.advice.Advice:
             for gate in gates:
-                gate.check()
+                methods.images.check_image(gate)
             if data is None:
                 found, progress = parcellate(progress.part(0, 0.8)).template, progress.part(0.8, 1)
             else:
@@ -278,4 +278,4 @@ def _points(node: Node) -> np.ndarray:
     points = markups.world_points(node)
     if len(points) > MOST_POINTS or not np.isfinite(points).all():
         raise InputError(f"Lesions and sites are at most {MOST_POINTS} points with numbers for coordinates. Use fewer.")
-    return points.T
+    return points

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from OrganMotionLib.catalogue import REGISTRATIONS
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.options import Numbers, Options, option
+from OrganMotionLib.options import Numbers, Options, method_option, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class MotionOptions(Options):
-    method: Literal["sliding", "demons"] = option(
-        "sliding", "How gates are registered. sliding lets organs slip along the body wall; demons is the paper's."
-    )
+    method: str = method_option(REGISTRATIONS, "How gates are registered.")
     smoothness: float = option(1.0, "Scales how smooth the motion must be. Raise it for noisy images.", 0.1, 20)
 
 

@@ -9,9 +9,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from LungParcellationLib.describe import TRIALS
-from LungParcellationLib.methods.grid import Grid, Volume
 from LungParcellationLib.scene.results import NO_REGION, REGION_COLOURS, LungResults
 from LungParcellationLib.scene.scans import read_volume
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.report.plots import panels, plot_image, section
 from OrganMotionLib.scene import models, sequences
@@ -54,7 +54,7 @@ def figures_of(results: LungResults) -> dict[str, Figure]:
 
 def _sections(volume: Volume, point: np.ndarray) -> list[np.ndarray]:
     """Of an upright volume."""
-    index = np.rint(volume.grid.places(point)).astype(int)[::-1]
+    index = np.rint(volume.grid.to_ijk(point)).astype(int)
     return [section(volume.values, axis, index[axis]) for axis in range(3)]
 
 
@@ -184,9 +184,9 @@ def _pair(results: LungResults) -> Figure:
     for row, role in enumerate(("fixed", "warped")):
         volume = read_volume(results[role])
         low, high = volume.grid.bounds
-        grid = Grid.upright(low, high, (high - low).max() / 128)
+        grid = Grid.within(low, high, (high - low).max() / 128)
         with serial_blas():
-            sections = _sections(Volume(volume.on(grid), grid.ijk_to_ras), (low + high) / 2)
+            sections = _sections(volume.on(grid), (low + high) / 2)
         for panel, title, image in zip(axes[3 * row :], VIEWS, sections, strict=False):
             plot_image(panel, image, "" if row else title)
     return figure

@@ -10,7 +10,7 @@ from CBCTSortingLib.formats.reading import read_scan
 from CBCTSortingLib.methods import pipeline
 from CBCTSortingLib.methods.fdk import fdk
 from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import field_of_view, reconstruction_grid
 from CBCTSortingLib.options import CBCTOptions
 from harness import SEMI_SIMULATED, Row, case
 from shared import SHARED, data
@@ -45,7 +45,7 @@ def cbct_case(seed):
 
 def truth_on(grid, path):
     like = sitk.Image(grid.size, sitk.sitkFloat32)
-    like.SetSpacing([grid.spacing] * 3)
+    like.SetSpacing([grid.voxel_mm] * 3)
     like.SetDirection([-1, 0, 0, 0, -1, 0, 0, 0, 1])
     like.SetOrigin(grid.ijk_to_ras[:3, 3] * [-1, -1, 1])
     return sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(path), like))
@@ -75,10 +75,10 @@ def measure_fdk_against_rtk():
     for seed in (4, 5):
         folder, scan, _ = cbct_case(seed)
         geometry = scan.geometry(CBCTOptions())
-        grid = Grid.of(geometry, 4)
+        grid = reconstruction_grid(geometry, 4)
         ours = fdk(scan.frames, RampFilter(geometry, hann=False, pad_truncation=False), grid)
         orbit = rtk_peer.rtk.read_geometry(str(folder / "geometry.xml"))
-        error = rms(ours - rtk_peer.fdk(scan.frames, geometry.detector, orbit, grid)[0], grid.field_of_view(geometry))
+        error = rms(ours - rtk_peer.fdk(scan.frames, geometry.detector, orbit, grid)[0], field_of_view(grid, geometry))
         yield Row(f"FDK against RTK's: {CASES[seed][0]}", SEMI_SIMULATED, f"{error:.3f}% of water", "≤ 1%", error <= 1)
 
 
@@ -89,7 +89,7 @@ def measure_end_exhale():
             options = CBCTOptions(fps=SCANS[CASES[seed][0]][1], method=method)
             volumes = pipeline.run(scan, options).volumes
             exhale, inhale = (truth_on(volumes.grid, folder / f"{state}.nrrd") for state in ("exhale", "inhale"))
-            seen = volumes.grid.field_of_view(scan.geometry(options))
+            seen = field_of_view(volumes.grid, scan.geometry(options))
             body = seen & np.array([binary_fill_holes(plane) for plane in exhale > WATER / 2])
             (moving, blurred), (whole, still) = (
                 [rms(volume - exhale, where) for volume in (volumes.gated[0], volumes.ungated)]

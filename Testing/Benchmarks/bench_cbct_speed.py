@@ -5,6 +5,7 @@ import numpy as np
 
 from CBCTSortingLib.formats.reading import read_scan
 from CBCTSortingLib.methods import phantom, pipeline
+from CBCTSortingLib.methods.grid import field_of_view
 from CBCTSortingLib.options import CBCTOptions
 from harness import CACHE, PHANTOM, Row, command_line, timed
 
@@ -37,7 +38,7 @@ def measure_against_rtk():
     ours, outcome = timed(lambda: pipeline.run(scan, options), 1)
     geometry, grid = scan.geometry(options), outcome.volumes.grid
     volume, theirs = rtk_peer.fdk(scan.frames, geometry.detector, rtk_peer.geometry_of(geometry.orbit), grid)
-    error = 100 * np.sqrt(np.mean((outcome.volumes.ungated - volume)[grid.field_of_view(geometry)] ** 2)) / 0.018
+    error = 100 * np.sqrt(np.mean((outcome.volumes.ungated - volume)[field_of_view(grid, geometry)] ** 2)) / 0.018
     measured = f"{ours:.1f} s, RTK {theirs:.1f} s: {theirs / ours:.1f}×; they differ by {error:.3f}% of water"
     yield Row("FDK, 660 projections of 512 × 384 into 256³", PHANTOM, measured, "≥ 10×", theirs >= 10 * ours)
 

@@ -103,7 +103,7 @@ def phantom_labels(folder, count=11):
     paths = [Path(folder, f"{number}.nrrd") for number in range(count)]
     for number, (path, volume) in enumerate(zip(paths, np.linspace(10, 29, count), strict=True)):
         liver = phantom.liver(FIRST_SEED + number, volume)
-        image = sitk.GetImageFromArray(voxelise(liver, *grid_around(liver.points, 0.7)).astype(np.uint8))
+        image = sitk.GetImageFromArray(voxelise(liver, grid_around(liver.points, 0.7)).astype(np.uint8))
         image.SetSpacing([0.7] * 3)
         image.SetDirection([-1, 0, 0, 0, -1, 0, 0, 0, 1])
         sitk.WriteImage(image, path)

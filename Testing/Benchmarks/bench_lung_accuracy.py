@@ -71,10 +71,10 @@ def measure_advice():
         torso = body.find_body(image)
         advised = advice.advise(template, image, patient.lesions, MarkerOptions(sites=1)).sites
         surface = skin.find_skin(torso)
-        front = surface.points[:, surface.normals[1] > 0.7]
-        rivals = front[:, np.unique(front[[0, 2]] // [[60], [20]], axis=1, return_index=True)[1]]
-        points = np.hstack([[advised[axis] for axis in "ras"], rivals])
-        sites = {str(number): point for number, point in enumerate(points.T)}
+        front = surface.points[surface.normals[:, 1] > 0.7]
+        rivals = front[np.unique(front[:, [0, 2]] // [60, 20], axis=0, return_index=True)[1]]
+        points = np.vstack([np.column_stack([advised[axis] for axis in "ras"]), rivals])
+        sites = {str(number): point for number, point in enumerate(points)}
         truth = motion.Motion(torso, patient.true_fields(torso.grid, 0), 0)
         recovery = pet.simulate(truth, patient.lesions, sites, PetOptions(counts=100_000)).recovery
     for number, name in enumerate(("low", "high")):

@@ -13,7 +13,7 @@ import numpy as np
 from harness import PHANTOM, Row, command_line
 from lung_cases import write_gates
 from LungParcellationLib.methods import phantom
-from LungParcellationLib.methods.grid import Volume
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.registration import resize
 

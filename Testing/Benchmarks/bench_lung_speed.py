@@ -6,13 +6,15 @@ import SimpleITK as sitk
 from harness import PHANTOM, REAL, Row, timed
 from lung_cases import landmark_errors, liver_pairs, plain_partition, true_tensor
 from LungParcellationLib.methods import body, hosvd, kmeans, phantom
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.registration import register
 from shared import data
 
 
 def ours(fixed, moving):
-    return register(sitk.GetArrayViewFromImage(fixed), sitk.GetArrayViewFromImage(moving), fixed.GetSpacing()[::-1])
+    placement = np.diag([*fixed.GetSpacing(), 1])
+    return register(*(Volume(sitk.GetArrayViewFromImage(image), placement) for image in (fixed, moving)))
 
 
 def demons(fixed, moving):

@@ -23,7 +23,7 @@ from RespiratoryGatingLib.methods.embedding import ltsa
 from RespiratoryGatingLib.methods.frames import Box, shrink
 from RespiratoryGatingLib.methods.gating import gate
 from RespiratoryGatingLib.methods.observation import Examination, Observation
-from RespiratoryGatingLib.methods.pasting import Grid, Paster
+from RespiratoryGatingLib.methods.pasting import Paster, swept_grid
 from RespiratoryGatingLib.methods.pipeline import find_breathing
 from RespiratoryGatingLib.options import BreathingOptions
 
@@ -95,7 +95,7 @@ def measure_pasting():
     scan = phantom.scan(100, np.linspace(-18, 18, 100), width=640).recording  # no two frames share a place
     poses, mask = scan.links[1].matrices, np.ones(scan.frames[0].shape, bool)
     for spacing in (1.0, 0.5):
-        grid = Grid.around(poses, Box.within(mask), spacing)
+        grid = swept_grid(poses, Box.within(mask), spacing)
 
         def paste(grid=grid):
             paster = Paster(scan.frames, poses, mask, grid, maximum=False)

@@ -12,7 +12,7 @@ from CBCTSortingLib.methods import phantom
 from CBCTSortingLib.methods.fdk import fdk
 from CBCTSortingLib.methods.filtering import RampFilter
 from CBCTSortingLib.methods.geometry import Orbit
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import field_of_view, reconstruction_grid
 from CBCTSortingLib.methods.pixels import LineIntegrals
 from CBCTSortingLib.options import CBCTOptions
 from damage import survives
@@ -192,10 +192,10 @@ def test_geometry_file_and_fdk_against_rtk(tmp_path, peer, arc, offset, sag):
     orbit = Orbit.of(300 + np.arange(90) * arc / 90, source_distance=1000, detector_distance=1500, **shifts)
     peer.rtk.write_geometry(theirs := peer.geometry_of(orbit), str(tmp_path / "g.xml"))
     geometry = replace(phantom.scan(30, 64).geometry, orbit=read_geometry(tmp_path / "g.xml")[0])
-    frames, grid = [phantom.line_integrals(geometry, view, 0) for view in range(90)], Grid.of(geometry, 8)
+    frames, grid = [phantom.line_integrals(geometry, view, 0) for view in range(90)], reconstruction_grid(geometry, 8)
     ours = fdk(frames, RampFilter(geometry, pad_truncation=False), grid)
     difference = ours - peer.fdk(frames, geometry.detector, theirs, grid, hann=True)[0]
-    assert np.sqrt(np.mean(difference[grid.field_of_view(geometry)] ** 2)) < 0.01 * phantom.WATER
+    assert np.sqrt(np.mean(difference[field_of_view(grid, geometry)] ** 2)) < 0.01 * phantom.WATER
 
 
 def test_rt_images_give_geometry_position_and_times_across_midnight(tmp_path, counts):

@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from CBCTSortingLib.methods import phantom, pipeline
-from CBCTSortingLib.methods.comparison import Volume, compare
+from CBCTSortingLib.methods.comparison import compare
 from CBCTSortingLib.methods.fdk import project
 from CBCTSortingLib.methods.filtering import redundancy
 from CBCTSortingLib.methods.geometry import Detector, Geometry, Orbit
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import crossed_grid
 from CBCTSortingLib.methods.pixels import LineIntegrals, air_level
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.traces import Trace
 
 WATER = phantom.WATER
@@ -35,7 +36,7 @@ def circle(arc=360, count=90, **changes):
 
 
 def at(volumes, point):
-    return Volume(volumes.ungated, volumes.grid.ijk_to_ras).along(np.array([point], float))[0] / WATER
+    return Volume(volumes.ungated, volumes.grid.ijk_to_ras).at(np.array([point], float))[0] / WATER
 
 
 @pytest.mark.parametrize(
@@ -73,7 +74,7 @@ def test_opposite_rays_weigh_one_and_any_bin_covers_the_arc(seed):
 
 
 def test_projector_against_the_closed_form(held):
-    grid, geometry = Grid.around(held.geometry, 3, 0), replace(held.geometry, orbit=held.geometry.orbit[::9])
+    grid, geometry = crossed_grid(held.geometry, 3, 0), replace(held.geometry, orbit=held.geometry.orbit[::9])
     exact = [phantom.line_integrals(geometry, view, 0) for view in range(10)]
     assert np.mean(np.abs(project(phantom.volume(grid, 0), grid, geometry) - exact)) < 0.02
 
@@ -113,7 +114,7 @@ def test_geometries_that_cannot_be_reconstructed(held, geometry, message):
 
 
 def test_what_is_not_a_scan_is_named(held):
-    volume = phantom.volume(Grid((64, 64, 50), 6), 0) / WATER
+    volume = phantom.volume(Grid.centred((64, 64, 50), 6), 0) / WATER
     blank = held.scan.frames.copy()
     blank[41] = np.nan
     for frames, message in (
@@ -182,7 +183,7 @@ def test_each_method_puts_the_tumour_where_it_is_in_each_bin(breathing, method, 
 
 
 def test_comparison_across_grids_against_the_closed_form():
-    fine, coarse = Grid((40, 40, 40), 1), Grid((30, 30, 30), 2)
+    fine, coarse = Grid.centred((40, 40, 40), 1), Grid.centred((30, 30, 30), 2)
     ramp, other = (np.broadcast_to(grid.positions(2)[:, None, None], grid.shape) for grid in (fine, coarse))
     line = np.array([[0, 0, -10.0], [0, 0, 10]])
     found = compare(Volume(ramp + 2, fine.ijk_to_ras), Volume(other, coarse.ijk_to_ras), line)

@@ -25,7 +25,7 @@ def test_model_then_volume_with_no_name_in_any_output(tmp_path):
     paths = [tmp_path / f"DOE_JANE_{seed}.nii.gz" for seed in range(1, 5)]
     for seed, path in enumerate(paths, 1):
         mesh = phantom.liver(seed, 10 + 4 * seed)
-        image = sitk.GetImageFromArray(voxelise(mesh, *grid_around(mesh.points, 1)).astype(np.uint8))
+        image = sitk.GetImageFromArray(voxelise(mesh, grid_around(mesh.points, 1)).astype(np.uint8))
         sitk.WriteImage(image, path)
     built = succeed("shape-model", *paths, "--poses", 1, "--scene", out=(models := tmp_path / "model"))
     assert built["livers"] == built["scheme_2"]["fits"] == 4

@@ -38,7 +38,7 @@ def test_template_leads_to_markers_and_those_to_a_pet_study(tmp_path):
     assert {"regions.seg.nrrd", "skin.vtp", "template.zip", "correlations.csv"} <= set(summary["files"])
     assert set(np.unique(sitk.GetArrayFromImage(sitk.ReadImage(regions / "regions.seg.nrrd")))) == {0, 1, 2, 3}
 
-    point = {"label": "DOE_JANE", "position": (TORSO.lesions[:, 0] * LPS).tolist()}
+    point = {"label": "DOE_JANE", "position": (TORSO.lesions[0] * LPS).tolist()}
     (lesion := tmp_path / "a.mrk.json").write_text(
         json.dumps({"markups": [{"type": "Fiducial", "controlPoints": [point]}]})
     )
@@ -46,7 +46,7 @@ def test_template_leads_to_markers_and_those_to_a_pet_study(tmp_path):
     best = json.loads((advice / "markers.mrk.json").read_text())["markups"][0]["controlPoints"][0]
     assert (
         best["position"][1] < -80
-        and best["position"][2] < TORSO.lesions[2].mean()
+        and best["position"][2] < TORSO.lesions[:, 2].mean()
         and "amplitude" in best["description"]
     )
     assert_nameless(regions)

@@ -1,14 +1,31 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from OrganMotionLib.errors import Cancelled, InputError
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.registration import Sampler, invert, jacobian, register, resize, warp
 
 SHAPE, SPACING = (40, 56, 48), np.array([3.0, 2.0, 2.5])
 MILLIMETRES = np.indices(SHAPE) * SPACING[:, None, None, None]
 INNER = (..., slice(9, -9), slice(6, -6), slice(6, -6))
+# Oblique and mirrored, so that no mix-up of axes goes unseen. The columns of AXES are k, j and i in RAS.
+AXES = Rotation.from_euler("zx", (25, -40), degrees=True).as_matrix()
+PLACEMENT = np.block([[(AXES * SPACING)[:, ::-1], np.array([[30], [-20], [100]])], [np.zeros(3), 1]])
+
+
+def placed(values):
+    return Volume(values, PLACEMENT)
+
+
+def in_ras(field):
+    return placed(np.einsum("ab,b...->...a", AXES, field))
+
+
+def found(fixed, moving, **how):
+    return register(placed(fixed), placed(moving), **how)
 
 
 def pair(field, seed=0):
@@ -24,7 +41,7 @@ def bulge(seed):
 
 
 def error(field, truth):
-    return np.linalg.norm(field - truth, axis=0)
+    return np.linalg.norm(field.values - in_ras(truth).values, axis=-1)
 
 
 @pytest.mark.parametrize("shape", [(5, 7, 9), (300, 250, 4), (1, 6, 6)])
@@ -43,22 +60,22 @@ def test_resizing_keeps_a_ramp_in_its_place():
 def test_jacobian_of_an_affine_field_is_its_determinant():
     matrix = np.random.default_rng(2).uniform(-0.4, 0.4, (3, 3))
     field = np.einsum("ab,b...->a...", matrix, MILLIMETRES)
-    np.testing.assert_allclose(jacobian(field, SPACING), np.linalg.det(np.eye(3) + matrix), atol=1e-4)
+    np.testing.assert_allclose(jacobian(in_ras(field)), np.linalg.det(np.eye(3) + matrix), atol=1e-4)
 
 
 def test_inverse_leads_back():
-    there = warp(MILLIMETRES[0], field := bulge(3), SPACING)
-    assert np.abs(there - MILLIMETRES[0]).max() > 3
-    np.testing.assert_allclose(warp(there, invert(field, SPACING), SPACING)[INNER], MILLIMETRES[0][INNER], atol=0.15)
+    there = warp(placed(MILLIMETRES[0]), field := in_ras(bulge(3)))
+    assert np.abs(there.values - MILLIMETRES[0]).max() > 3
+    np.testing.assert_allclose(warp(there, invert(field)).values[INNER], MILLIMETRES[0][INNER], atol=0.15)
 
 
 @pytest.mark.parametrize(("method", "seed"), [("sliding", 0), ("sliding", 1), ("demons", 2)])
 def test_known_field_is_found_whatever_the_gain(method, seed):
     fixed, moving = pair(truth := bulge(seed), seed)
-    field = register(fixed, 300 * moving + 40, SPACING, method=method)
-    assert field.dtype == np.float32 and error(field, truth)[INNER].mean() < 0.3
-    assert jacobian(field, SPACING).min() > 0
-    assert np.corrcoef(warp(moving, field, SPACING)[INNER].ravel(), fixed[INNER].ravel())[0, 1] > 0.99
+    field = found(fixed, 300 * moving + 40, method=method)
+    assert field.values.dtype == np.float32 and error(field, truth)[INNER].mean() < 0.3
+    assert jacobian(field).min() > 0
+    assert np.corrcoef(warp(placed(moving), field).values[INNER].ravel(), fixed[INNER].ravel())[0, 1] > 0.99
 
 
 def test_a_slip_of_20_mm_is_followed_on_both_sides():
@@ -67,30 +84,30 @@ def test_a_slip_of_20_mm_is_followed_on_both_sides():
     fixed, moving = pair(truth)
     for image, edge in ((fixed, 16), (moving, 16 + 20 / 3)):  # the organ ends somewhere, as a liver does
         image[:, 20:] += 0.3 * np.clip(edge - np.arange(SHAPE[0]), 0, 1)[:, None, None]
-    errors = error(register(fixed, moving, SPACING), truth)[6:28]
+    errors = error(found(fixed, moving), truth)[6:28]
     assert errors[:, :16].mean() < 0.5 and errors[:, 24:].mean() < 1
 
 
 def test_other_modality_is_matched():
     fixed, moving = pair(truth := bulge(4))
-    field = register(fixed, -np.abs(moving - 0.03), SPACING, across_modalities=True)
-    assert error(field, truth)[INNER].mean() < 0.2 * error(0, truth)[INNER].mean()
+    field = found(fixed, -np.abs(moving - 0.03), across_modalities=True)
+    assert error(field, truth)[INNER].mean() < 0.2 * np.linalg.norm(truth, axis=0)[INNER].mean()
 
 
 def test_equal_images_stay_still():
     image = pair(0)[1]
-    assert np.abs(register(image, image, SPACING)).max() < 0.01
+    assert np.abs(found(image, image).values).max() < 0.01
 
 
 def test_bad_images_are_refused_and_cancel_is_heard():
     fixed, moving = pair(0)
     for bad, words in ((moving[1:], "one grid"), (moving * np.nan, "NaN"), (moving * 0, "blank")):
         with pytest.raises(InputError, match=words):
-            register(fixed, bad, SPACING)
+            found(fixed, bad)
 
     def cancel(fraction, _text):
         if fraction > 0.3:
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        register(fixed, moving, SPACING, progress=Progress(cancel))
+        found(fixed, moving, progress=Progress(cancel))

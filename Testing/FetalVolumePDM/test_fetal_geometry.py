@@ -37,7 +37,7 @@ def test_phantom_holds_what_vtk_and_its_voxels_say():
     liver, peer = phantom.liver(3, 17), vtkMassProperties()
     peer.SetInputData(to_polydata(liver.points, liver.triangles))
     assert peer.GetVolume() == pytest.approx(17_000, 1e-4)
-    assert voxelise(liver, *grid_around(liver.points, 0.5)).sum() / 8 == pytest.approx(17_000, 0.005)
+    assert voxelise(liver, grid_around(liver.points, 0.5)).sum() / 8 == pytest.approx(17_000, 0.005)
 
 
 def test_mask_on_a_flipped_oblique_grid_gives_its_ball():

@@ -23,8 +23,9 @@ from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.volumes import set_voxels, to_vtk
 
 LOGIC, LIVER = FetalVolumePDMLogic(), phantom.liver(0, 24)
-SHAPE, PLACEMENT = grid_around(LIVER.points, 0.6)
-MASK = voxelise(LIVER, SHAPE, PLACEMENT)
+GRID = grid_around(LIVER.points, 0.6)
+SHAPE, PLACEMENT = GRID.shape, GRID.ijk_to_ras
+MASK = voxelise(LIVER, GRID)
 
 
 @pytest.fixture

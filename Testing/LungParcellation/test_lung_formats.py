@@ -14,10 +14,10 @@ from LungParcellationLib.formats.cache import Cache
 from LungParcellationLib.formats.landmarks import read_landmarks
 from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.methods.body import Body
-from LungParcellationLib.methods.grid import Grid, Volume
 from LungParcellationLib.methods.template import Template
 from LungParcellationLib.scene.scans import add_scan
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.scene.files import save_node
 
 OBLIQUE = np.array([[-1.6, 1.8, 0, 5], [-1.2, -2.4, 0, -7], [0, 0, 4, 3], [0, 0, 0, 1]])
@@ -114,7 +114,7 @@ def replaced(data, name, content):
 
 
 def test_template_comes_back_and_nothing_else_loads():
-    random, grid = np.random.default_rng(0), Grid.upright(np.zeros(3), np.full(3, 20.0), 4)
+    random, grid = np.random.default_rng(0), Grid.within(np.zeros(3), np.full(3, 20.0), 4)
     torso = random.random(grid.shape) > 0.5
     body = Body(grid, random.random(grid.shape), torso, ~torso, torso | True)
     coefficients = random.random((2, torso.sum())).astype(np.float16)

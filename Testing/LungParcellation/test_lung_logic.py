@@ -8,12 +8,12 @@ from lung_cases import tilted
 from LungParcellationLib import selftest
 from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.methods import motion, phantom
-from LungParcellationLib.methods.grid import Volume
 from LungParcellationLib.options import MarkerOptions, ParcellationOptions
 from LungParcellationLib.scene import transforms
 from LungParcellationLib.scene.scans import add_scan
 from OrganMotionLib.errors import Cancelled, InputError
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import host, markups, sequences
 from OrganMotionLib.scene.sequences import shown_node
 from OrganMotionLib.scene.volumes import to_vtk, voxels
@@ -29,7 +29,7 @@ def gates():
 
 
 def points(positions):
-    return markups.add_markups("Fiducial", np.transpose(positions), "Points")
+    return markups.add_markups("Fiducial", positions, "Points")
 
 
 @pytest.mark.parametrize("check", selftest.CHECKS)
@@ -44,11 +44,11 @@ def test_transform_moves_points_the_right_way_on_an_oblique_grid_under_a_parent(
     (parent := host.add_node("vtkMRMLLinearTransformNode", "Parent")).SetMatrixTransformToParent(to_vtk(shift))
     for node in (fixed, moving):
         node.SetAndObserveTransformNodeID(parent.GetID())
-    start, end = (torso.position(phantom.LESIONS, phase) + shift[:3, 3:] for phase in (0, 0.5))
+    start, end = (torso.position(phantom.LESIONS, phase) + shift[:3, 3] for phase in (0, 0.5))
     results = LOGIC.register(fixed, moving, landmarks=[points(start), points(end)])
     assert results.summary["landmark_error_mm"] < 1.5 < 8 < results.summary["landmark_error_before_mm"]
     (carried := points(end)).SetAndObserveTransformNodeID(results["transform"].GetID())
-    np.testing.assert_allclose(markups.world_points(carried), start.T, atol=2)
+    np.testing.assert_allclose(markups.world_points(carried), start, atol=2)
 
 
 @pytest.mark.parametrize("is_inverted", [False, True])
@@ -60,8 +60,8 @@ def test_ready_transforms_may_start_at_any_gate_and_point_either_way(gates, monk
         item.Inverse()
     options = replace(QUICK, keep_transforms=True, exhale_gates=(0,))
     results = LOGIC.parcellate([add_scan(gates, "Scan")], options, ready_transforms=[ready])
-    inhaled = sequences.items(results["motion"])[2].GetTransformFromParent().TransformPoint(TORSO.lesions[:, 0])
-    np.testing.assert_allclose(inhaled, TORSO.position(phantom.LESIONS, 0.5)[:, 0], atol=0.7)
+    inhaled = sequences.items(results["motion"])[2].GetTransformFromParent().TransformPoint(TORSO.lesions[0])
+    np.testing.assert_allclose(inhaled, TORSO.position(phantom.LESIONS, 0.5)[0], atol=0.7)
 
 
 def test_cancelled_run_writes_nothing_and_resumes_without_registering(gates, tmp_path, monkeypatch):
@@ -91,7 +91,7 @@ def test_two_gates_give_regions_but_no_correlation_or_advice(gates):
 
 
 def test_own_scan_serves_as_template_and_sites_keep_to_the_options(gates, tmp_path):
-    logic, scan, lesions = LungParcellationLogic(tmp_path), add_scan(gates, "Scan"), points(TORSO.lesions[:, :1])
+    logic, scan, lesions = LungParcellationLogic(tmp_path), add_scan(gates, "Scan"), points(TORSO.lesions[:1])
     results = logic.advise_markers([scan], None, lesions, MarkerOptions(least_amplitude=4, site_distance=60))
     sites, table = markups.world_points(results["sites"]), results.tables["markers"]
     assert len(sites) == 3 and np.linalg.norm(sites - np.roll(sites, 1, 0), axis=1).min() >= 60
@@ -100,12 +100,12 @@ def test_own_scan_serves_as_template_and_sites_keep_to_the_options(gates, tmp_pa
     with pytest.raises(InputError, match="No skin that can hold"):
         logic.advise_markers([scan], None, lesions, MarkerOptions(least_amplitude=20))
     with pytest.raises(InputError, match="outside the torso"):
-        logic.advise_markers([scan], None, points([[0], [200], [0]]))
+        logic.advise_markers([scan], None, points([[0, 200, 0]]))
 
 
 def test_bad_subjects_get_one_message(gates):
     bent, field = add_scan(gates, "Bent"), slicer.vtkMRMLGridTransformNode()
-    transforms.set_field(host.scene().AddNode(field), np.ones((3, *TORSO.grid.shape)), TORSO.grid)
+    transforms.set_field(host.scene().AddNode(field), Volume(np.ones((*TORSO.grid.shape, 3)), TORSO.grid.ijk_to_ras))
     shown_node(bent).SetAndObserveTransformNodeID(field.GetID())
     for subjects, options, words in (
         ([], QUICK, "Choose the subjects"),

@@ -18,11 +18,11 @@ from LungParcellationLib.methods import (
     phantom,
     template,
 )
-from LungParcellationLib.methods.grid import Grid, Volume
 from LungParcellationLib.methods.skin import find_skin
 from LungParcellationLib.methods.tomography import Scanner
 from LungParcellationLib.options import ParcellationOptions, PetOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from shared import data
 
@@ -86,13 +86,13 @@ def test_gates_are_resampled_around_the_cycle():
 
 
 def test_torso_is_the_phantoms_without_its_couch(patient):
-    x, y, _ = PATIENT.model_points(patient.grid, 0)[0]
+    x, y, _ = np.moveaxis(PATIENT.model_points(patient.grid, 0)[0], -1, 0)
     truth = np.abs(x / phantom.HALF_WIDTH) ** 2.5 + np.abs(y / phantom.HALF_DEPTH) ** 2.5 < 1
     assert (patient.image[~truth] > 0).sum() > 5000, "there is a couch"
     assert (truth & patient.torso).sum() / (truth | patient.torso).sum() > 0.95
     skin = find_skin(patient)
-    assert np.abs(skin.normals[2]).max() < 0.5, "where the view cuts the body is no skin"
-    assert skin.normals[1, skin.points[1].argmax()] > 0.95
+    assert np.abs(skin.normals[:, 2]).max() < 0.5, "where the view cuts the body is no skin"
+    assert skin.normals[skin.points[:, 1].argmax(), 1] > 0.95
 
 
 def test_real_couch_is_left_out_and_real_exhale_is_found():
@@ -106,10 +106,10 @@ def test_real_couch_is_left_out_and_real_exhale_is_found():
 
 def test_mr_subject_is_matched_to_an_oblique_ct():
     other = phantom.cohort(6)[2]
-    fixed = body.find_body(tilted(PATIENT.image(0), 0))
+    fixed = body.find_body(tilted(PATIENT.image(0)))
     match = matching.match_bodies(fixed, body.find_body(other.image(3)))
-    model = np.random.default_rng(0).uniform((-100, -60, -60), (100, 60, 140), (300, 3)).T
-    errors = np.linalg.norm(match.carry(PATIENT.position(model, 0)) - other.position(model, 0), axis=0)
+    model = np.random.default_rng(0).uniform((-100, -60, -60), (100, 60, 140), (300, 3))
+    errors = np.linalg.norm(match.carry(PATIENT.position(model, 0)) - other.position(model, 0), axis=1)
     assert errors.mean() < 5 and match.figures()["match_folded_percent"] == 0
 
 
@@ -120,8 +120,8 @@ def test_a_body_without_lungs_is_no_match(patient):
 
 def test_carried_vectors_turn_with_the_body_and_keep_their_length(patient):
     turn, points = Rotation.from_euler("zx", (20, 10), degrees=True).as_matrix(), patient.grid.points()
-    match = matching.Match(patient, patient, np.tensordot(1.2 * turn, points, 1) - points)
-    np.testing.assert_allclose(match.rotations(PATIENT.lesions)[..., 0], turn, atol=0.02)
+    match = matching.Match(patient, patient, Volume(1.2 * points @ turn.T - points, patient.grid.ijk_to_ras))
+    np.testing.assert_allclose(match.rotations(PATIENT.lesions)[0], turn, atol=0.02)
 
 
 def test_motion_on_an_oblique_flipped_grid_is_the_true_motion():
@@ -129,8 +129,8 @@ def test_motion_on_an_oblique_flipped_grid_is_the_true_motion():
     found = motion.estimate_motion(subject([tilted(gate) for gate in torso.scan()[::-1]]), ParcellationOptions())
     truth = torso.true_fields(found.body.grid, 0)[1]
     inside = found.body.torso & torso.grid.holds(found.body.grid.points() + 1.5 * truth)
-    assert found.exhale_gate == 1 and truth[2].min() < -15
-    assert np.median(np.linalg.norm(found.fields[1] - truth, axis=0)[inside]) < 1
+    assert found.exhale_gate == 1 and truth[..., 2].min() < -15
+    assert np.median(np.linalg.norm(found.fields[1] - truth, axis=-1)[inside]) < 1
 
 
 def test_regions_from_images_resemble_the_true_motions():
@@ -145,7 +145,7 @@ def test_regions_from_images_resemble_the_true_motions():
 
 
 def test_blurred_slip_becomes_a_step_and_a_stretch_stays(patient):
-    x, _, z = patient.grid.points()[:, patient.torso]
+    x, _, z = patient.grid.points()[patient.torso].T
     slip, stretch = (np.tile(each, (1, 1, 3, 1)) for each in (np.clip(x, 0, 12), 0.05 * (z - z.min())))
     before = stretch.copy()
     for tensor in (slip, stretch):
@@ -162,7 +162,7 @@ def test_gates_that_differ_only_in_noise_are_no_breathing():
 
 
 def test_osem_recovers_a_cylinder_and_noise_falls_with_the_counts():
-    radius = np.hypot(*Grid.upright(np.full(3, -60.0), np.full(3, 60.0), 3).points()[:2, :4])
+    radius = np.linalg.norm(Grid.within(np.full(3, -60.0), np.full(3, 60.0), 3).points()[:4, ..., :2], axis=-1)
     scanner, activity = Scanner(radius.shape, 3), 2 * (radius < 45).astype(np.float32)
     few, many = (
         scanner.reconstruct(scanner.scan(activity, counts, np.random.default_rng(0)), 3) for counts in (5, 500)
@@ -173,10 +173,8 @@ def test_osem_recovers_a_cylinder_and_noise_falls_with_the_counts():
 
 def test_gating_in_step_with_the_lesion_beats_gating_out_of_step(patient):
     truth = motion.Motion(patient, PATIENT.true_fields(patient.grid, 0), 0)
-    sites = dict(
-        zip(("belly", "chest"), PATIENT.position(np.array([[0, 104, -60], [0, 104, 150.0]]).T, 0).T, strict=True)
-    )
-    study = pet.simulate(truth, PATIENT.lesions[:, :1], sites, PetOptions(counts=10_000, iterations=2))
+    sites = dict(zip(("belly", "chest"), PATIENT.position(np.array([[0, 104, -60], [0, 104, 150.0]]), 0), strict=True))
+    study = pet.simulate(truth, PATIENT.lesions[:1], sites, PetOptions(counts=10_000, iterations=2))
     free, belly, chest, ungated = (study.recovery[name][0] for name in ("motion_free", "belly", "chest", "ungated"))
     assert 1 > free > belly > 1.05 * chest and belly > 1.15 * ungated
     assert len(study.traces["belly"]) == 13

@@ -11,7 +11,7 @@ from OrganMotionLib.methods.parallel import chunks
 from peers import splat
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.methods.frames import Box
-from RespiratoryGatingLib.methods.pasting import Grid, Paster, fill_gaps
+from RespiratoryGatingLib.methods.pasting import Paster, fill_gaps, swept_grid
 from RespiratoryGatingLib.methods.pipeline import build_sweep
 from RespiratoryGatingLib.methods.poses import Tracker
 from RespiratoryGatingLib.methods.recording import UPRIGHT, Link, Recording
@@ -46,7 +46,7 @@ def test_pasting_matches_eight_corner_splatting_in_any_pose(seed):
     rows, columns = np.indices((50, 60))
     points = np.einsum("nab,bij->nija", poses[:, :3], [columns, rows, 0 * rows, 1 + 0 * rows])
     frames = list((5 + np.sin(points @ rng.normal(0, 0.4, (3, 4))).sum(-1)).astype(np.float32))
-    grid = Grid.around(poses, Box.within(frames[0]), 1.0)
+    grid = swept_grid(poses, Box.within(frames[0]), 1.0)
     (ours, measured), theirs = pasted(frames, poses, grid), splat(frames, poses, grid)
     assert np.mean(theirs[measured] > 0) > 0.95
     inner = binary_erosion(measured)
@@ -57,7 +57,7 @@ def test_mean_and_maximum():
     frames = [np.full((20, 20), value, np.float32) for value in (-10, -40, -70)]
     poses = np.tile(np.eye(4), (3, 1, 1))
     poses[:, 2, 3] = 0, 0, 4
-    grid = Grid.around(poses, Box.within(frames[0]), 1.0)
+    grid = swept_grid(poses, Box.within(frames[0]), 1.0)
     for maximum, value in ((False, -25), (True, -10)):
         np.testing.assert_allclose(pasted(frames, poses, grid, maximum)[0][:, 9, 9], [value, 0, 0, 0, -70], atol=1e-3)
 

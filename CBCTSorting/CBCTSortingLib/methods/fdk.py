@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from CBCTSortingLib.methods.filtering import RampFilter
 from CBCTSortingLib.methods.geometry import Geometry
-from CBCTSortingLib.methods.grid import Grid
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.parallel import chunks, map_threads
 
 Images = Sequence[np.ndarray] | np.ndarray
@@ -138,7 +138,7 @@ def project(volume: np.ndarray, grid: Grid, geometry: Geometry, progress: Progre
         for plane, to_plane in zip(filled[axis], maps, strict=True):
             cv2.accumulate(cv2.warpPerspective(planes[axis][plane], to_plane, (columns, rows), warped, LINEAR), total)
         rays = np.einsum("ab,brc->arc", np.linalg.inv(matrix[:, :3]).astype(np.float32), pixels)
-        total *= grid.spacing * np.sqrt(np.sum(rays**2, 0)) / np.abs(rays[axis])
+        total *= grid.voxel_mm * np.sqrt(np.sum(rays**2, 0)) / np.abs(rays[axis])
 
     map_threads(fill, range(len(matrices)), progress)
     return projections

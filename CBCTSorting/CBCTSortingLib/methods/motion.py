@@ -7,11 +7,13 @@ import numpy as np
 from CBCTSortingLib.methods.fdk import Images
 from CBCTSortingLib.methods.filtering import RampFilter
 from CBCTSortingLib.methods.geometry import Geometry
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import field_of_view
 from CBCTSortingLib.methods.residuals import Residuals
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import chunks, map_threads
 from OrganMotionLib.methods.registration import Sampler, invert, register
+from OrganMotionLib.methods.registration.fields import to_array_axes
 
 SHARE = 0.3  # of the projections, in each of the two volumes that are registered
 # Detail that both volumes took from the still one would hold the registration at rest, so along the body it has none.
@@ -30,11 +32,10 @@ def alike(amplitude: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Motion:
-    """`field` [3, k, j, i] leads from the patient at the amplitude `rest`, in mm per unit of amplitude."""
+    """`field` leads from the patient at the amplitude `rest`, in mm per unit of amplitude."""
 
     rest: float
-    field: np.ndarray
-    extent: np.ndarray  # mm along k, j, i, about the isocentre
+    field: Volume
 
     @classmethod
     def estimate(
@@ -43,7 +44,7 @@ class Motion:
         """Registers the most exhaled views to the most inhaled. Unlike single bins, these are enough to be compared."""
         residuals = Residuals.of(projections, RampFilter(geometry), spacing, progress.part(0, 0.45), STILL_BLUR_MM)
         grid, order, count = residuals.grid, np.argsort(amplitude, kind="stable"), round(SHARE * len(amplitude))
-        ends, seen = (order[:count], order[-count:]), grid.field_of_view(geometry)
+        ends, seen = (order[:count], order[-count:]), field_of_view(grid, geometry)
         exhaled, inhaled = (
             residuals.still + residuals.correction(views, grid, progress.part(start, start + 0.1))
             for views, start in zip(ends, (0.45, 0.55), strict=True)
@@ -51,31 +52,28 @@ class Motion:
         values = exhaled[seen]
         tissue = np.median(values[values > 0.6 * np.percentile(values, 95)])
         field = register(
-            _landmarks(exhaled / tissue),
-            _landmarks(inhaled / tissue),
-            [spacing] * 3,
+            Volume(_landmarks(exhaled / tissue), grid.ijk_to_ras),
+            Volume(_landmarks(inhaled / tissue), grid.ijk_to_ras),
             smoothness=SMOOTHNESS,
             weight=seen.astype(np.float32),
             shape=tuple(side * 2 // 3 for side in grid.shape),
             progress=progress.part(0.65, 1),
         )
         low, high = (float(np.average(amplitude[views], weights=geometry.shares(views))) for views in ends)
-        return cls(low, field / (high - low), np.multiply(grid.shape, spacing))
+        return cls(low, Volume(field.values / (high - low), field.ijk_to_ras))
 
-    def from_rest(self, amplitude: float) -> np.ndarray:
-        return self.field * np.float32(amplitude - self.rest)
+    def from_rest(self, amplitude: float) -> Volume:
+        return Volume(self.field.values * np.float32(amplitude - self.rest), self.field.ijk_to_ras)
 
-    def to_rest(self, amplitude: float) -> np.ndarray:
-        return invert(self.from_rest(amplitude), self.extent / self.field.shape[1:], steps=5)
+    def to_rest(self, amplitude: float) -> Volume:
+        return invert(self.from_rest(amplitude), steps=5)
 
-    def add_warped(
-        self, total: np.ndarray, volume: np.ndarray, field: np.ndarray, grid: Grid, progress: Progress
-    ) -> None:
+    def add_warped(self, total: np.ndarray, volume: np.ndarray, field: Volume, grid: Grid, progress: Progress) -> None:
         """Adds what `volume` holds where the field points. By slabs: a whole field would take three more volumes."""
-        along_k, along_j, along_i = (
-            _interpolation(grid.positions(2 - axis), self.extent[axis], field.shape[1 + axis]) for axis in range(3)
+        along_i, along_j, along_k = (
+            _interpolation(grid.positions(axis), field.grid.extent[axis], field.grid.size[axis]) for axis in range(3)
         )
-        sampler, voxels = Sampler(volume), field / np.float32(grid.spacing)
+        sampler, voxels = Sampler(volume), to_array_axes(field) / np.float32(grid.voxel_mm)
         k, j, i = (np.arange(side, dtype=np.float32) for side in grid.shape)
 
         def add(slab: slice) -> None:

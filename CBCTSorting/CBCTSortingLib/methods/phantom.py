@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from CBCTSortingLib.methods.geometry import Detector, Geometry, Orbit
-from CBCTSortingLib.methods.grid import Grid
 from CBCTSortingLib.methods.scan import Scan
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.parallel import map_threads
 
 WATER, PHOTONS = 0.018, 1e5

@@ -8,7 +8,7 @@ import numpy as np
 from CBCTSortingLib.methods import flow
 from CBCTSortingLib.methods.comparison import most_changed
 from CBCTSortingLib.methods.geometry import Geometry
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import reconstruction_grid
 from CBCTSortingLib.methods.pixels import LineIntegrals, air_level
 from CBCTSortingLib.methods.plan import Plan
 from CBCTSortingLib.methods.scan import NO_GEOMETRY, NO_TIMES, Scan
@@ -17,6 +17,7 @@ from CBCTSortingLib.methods.volumes import Reconstructor, Volumes
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.timeline import Timeline
 
@@ -58,10 +59,10 @@ def run(
             return outcome
         reconstructor = Reconstructor(scan, geometry, air, options)
         volumes = reconstructor.build(plan.grid, breathing, progress.part(middle, 1, "Reconstructing"))
-    figures.update(voxels=plan.grid.size, spacing_mm=plan.grid.spacing, section_point=[0, 0, 0])
+    figures.update(voxels=plan.grid.size, spacing_mm=plan.grid.voxel_mm, section_point=[0, 0, 0])
     if volumes.gated:
         change = volumes.gated[0] - volumes.gated[options.bins // 2]
-        figures["section_point"] = most_changed(change, plan.grid.ijk_to_ras).tolist()
+        figures["section_point"] = most_changed(change, Volume(volumes.ungated, plan.grid.ijk_to_ras)).tolist()
     return replace(outcome, volumes=volumes)
 
 
@@ -70,7 +71,7 @@ def preview(scan: Scan, options: CBCTOptions, progress: Progress = SILENT) -> Vo
     air, geometry = _prepare(scan, replace(options, signal_only=False))
     assert geometry is not None
     geometry.check()
-    grid = Grid.of(geometry, 2 * geometry.radius / PREVIEW_VOXELS)
+    grid = reconstruction_grid(geometry, 2 * geometry.radius / PREVIEW_VOXELS)
     views = np.arange(0, len(scan.frames), max(1, len(scan.frames) // PREVIEW_VIEWS))
     return Reconstructor(scan, geometry, air, options).preview(grid, views, progress.part(0, 1, "Preview"))
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from CBCTSortingLib.methods.geometry import Geometry
-from CBCTSortingLib.methods.grid import Grid
-from CBCTSortingLib.options import CBCTOptions
+from CBCTSortingLib.methods.grid import reconstruction_grid
+from CBCTSortingLib.options import RECONSTRUCTIONS, CBCTOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Grid
 
 MOST_BYTES = 16e9
-WORKING_VOLUMES = {"motion-compensated": 6, "mckinnon-bates": 5, "fdk": 2}
 WORKING_BYTES = 0.25e9
 
 
@@ -23,12 +23,12 @@ class Plan:
     @classmethod
     def of(cls, geometry: Geometry, options: CBCTOptions) -> "Plan":
         geometry.check()
-        grid = Grid.of(geometry, options.spacing, options.size)
+        grid = reconstruction_grid(geometry, options.spacing, options.size)
         volumes = 1 + options.bins * options.gating
-        working = WORKING_VOLUMES[options.method if options.gating else "fdk"]
-        needed = WORKING_BYTES + 4 * (volumes + working) * np.prod(grid.size, dtype=float)
-        if options.gating and options.method == "mckinnon-bates":
-            needed += 4 * len(geometry.orbit) * np.prod(geometry.binned(binning(geometry, grid.spacing)).detector.size)
+        method = RECONSTRUCTIONS[options.method if options.gating else "fdk"]
+        needed = WORKING_BYTES + 4 * (volumes + method.working_volumes) * np.prod(grid.size, dtype=float)
+        if method.holds_projections:
+            needed += 4 * len(geometry.orbit) * np.prod(geometry.binned(binning(geometry, grid.voxel_mm)).detector.size)
         if needed > MOST_BYTES:
             raise InputError(
                 f"These volumes need {needed / 1e9:.0f} GB of memory; the limit is {MOST_BYTES / 1e9:.0f}. "

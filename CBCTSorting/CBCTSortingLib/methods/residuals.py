@@ -6,8 +6,9 @@ import numpy as np
 
 from CBCTSortingLib.methods.fdk import Images, fdk, project
 from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.grid import Grid
+from CBCTSortingLib.methods.grid import crossed_grid, radii
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration.sampling import smooth
 
@@ -30,11 +31,11 @@ class Residuals:
     ) -> "Residuals":
         """`blur` is the mm by which the still volume is smoothed along the body."""
         geometry = ramp.geometry
-        grid = Grid.around(geometry, spacing, HALF_FAN_MARGIN if geometry.is_half_fan else MARGIN)
+        grid = crossed_grid(geometry, spacing, HALF_FAN_MARGIN if geometry.is_half_fan else MARGIN)
         # Unwindowed, or every still edge would be left in the residuals.
         still = fdk(projections, RampFilter(geometry, hann=False), grid, progress=progress.part(0, 0.45))
         still = smooth(still, (blur / spacing, 0, 0))
-        still[:, grid.radii > grid.positions(0)[-1]] = 0
+        still[:, radii(grid) > grid.positions(0)[-1]] = 0
         images = project(still, grid, geometry, progress.part(0.45, 0.95))
         map_threads(
             lambda view: np.subtract(projections[view], images[view], out=images[view]),

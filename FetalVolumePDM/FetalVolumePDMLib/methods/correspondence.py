@@ -37,10 +37,10 @@ def align(mesh: Mesh, target: pose.Target) -> np.ndarray:
 def even_mesh(density: np.ndarray, level: float, ijk_to_world: np.ndarray, points: int = POINTS) -> Mesh:
     """The isosurface with about this many points, evenly spread."""
     fine = isosurface(density, level, ijk_to_world)
-    shape, placement = grid_around(fine.points, np.sqrt(1.5 * fine.areas.sum() / points))
-    to_fine = np.linalg.inv(ijk_to_world) @ placement
-    coarse = ndimage.affine_transform(density.T, to_fine, output_shape=shape[::-1], order=1, mode="nearest").T
-    return isosurface(coarse, level, placement).largest_part().relaxed(20).with_volume(fine.volume)
+    grid = grid_around(fine.points, np.sqrt(1.5 * fine.areas.sum() / points))
+    to_fine = np.linalg.inv(ijk_to_world) @ grid.ijk_to_ras
+    coarse = ndimage.affine_transform(density.T, to_fine, output_shape=grid.size, order=1, mode="nearest").T
+    return isosurface(coarse, level, grid.ijk_to_ras).largest_part().relaxed(20).with_volume(fine.volume)
 
 
 def template_of(meshes: Sequence[Mesh], progress: Progress = SILENT) -> Mesh:
@@ -48,17 +48,17 @@ def template_of(meshes: Sequence[Mesh], progress: Progress = SILENT) -> Mesh:
     meshes = meshes[:TEMPLATE_LIVERS]
     fullness = [mesh.volume / mesh.length**3 for mesh in meshes]
     template = upright(meshes[np.argsort(fullness)[len(meshes) // 2]])
-    shape, placement = grid_around(np.array([[-0.8] * 3, [0.8] * 3]), 0.02)
+    grid = grid_around(np.array([[-0.8] * 3, [0.8] * 3]), 0.02)
     for number in range(2):
-        target, filled, volumes = pose.Target(template), np.zeros(shape, np.float32), []
+        target, filled, volumes = pose.Target(template), np.zeros(grid.shape, np.float32), []
         for index, mesh in enumerate(meshes):
             progress((number + index / len(meshes)) / 2)
             aligned = mesh.at(moved(align(mesh, target), mesh.points))
-            filled += voxelise(aligned, shape, placement)
+            filled += voxelise(aligned, grid)
             volumes.append(aligned.volume)
         density = np.pad(ndimage.gaussian_filter(filled, 1)[1:-1, 1:-1, 1:-1], 1)
-        level = np.quantile(density, 1 - np.mean(volumes) / np.linalg.det(placement) / density.size)
-        template = upright(even_mesh(density, float(level), placement))
+        level = np.quantile(density, 1 - np.mean(volumes) / np.linalg.det(grid.ijk_to_ras) / density.size)
+        template = upright(even_mesh(density, float(level), grid.ijk_to_ras))
     return template
 
 

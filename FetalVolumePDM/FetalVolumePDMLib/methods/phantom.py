@@ -12,6 +12,7 @@ from FetalVolumePDMLib.methods.correspondence import even_mesh
 from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
 from FetalVolumePDMLib.methods.voxels import grid_around, isosurface, voxelise
+from OrganMotionLib.methods.geometry import Grid, Volume
 
 PRIOR_LIVERS = 60
 # Ellipsoids on RAS axes, as centre and radii. The liver is about 2 wide.
@@ -31,9 +32,8 @@ BLEND = 0.04
 
 def _density(rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
     """Positive inside: the space under the diaphragm, less the organs below. `rng` varies their places and sizes."""
-    shape, placement = grid_around(np.array([[-1.5, -1.0, -1.5], [1.2, 1.0, 0.95]]), 0.035)
-    indices = np.indices(shape, sparse=True)[::-1]
-    axes = [placement[axis, 3] + placement[axis, axis] * index for axis, index in enumerate(indices)]
+    grid = grid_around(np.array([[-1.5, -1.0, -1.5], [1.2, 1.0, 0.95]]), 0.035)
+    axes = [grid.positions(0), grid.positions(1)[:, None], grid.positions(2)[:, None, None]]
 
     def depth(centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
         change = rng.uniform(-0.04, 0.04, (2, 3)) if rng else np.zeros((2, 3))
@@ -42,7 +42,7 @@ def _density(rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
         return (1 - np.sqrt(squares)) * reach.min() / BLEND
 
     space = sum(np.exp(depth(*dome) / 2) for dome in DOMES.values()) ** 2
-    return -np.log(1 / space + sum(np.exp(depth(*organ)) for organ in IMPRESSIONS.values())), placement
+    return -np.log(1 / space + sum(np.exp(depth(*organ)) for organ in IMPRESSIONS.values())), grid.ijk_to_ras
 
 
 def _varied(mesh: Mesh, rng: np.random.Generator, volume_ml: float) -> Mesh:
@@ -79,10 +79,10 @@ def liver(seed: int = 0, volume_ml: float = 20) -> Mesh:
     return _varied(isosurface(density, 0, placement).largest_part(), rng, volume_ml)
 
 
-def image(mesh: Mesh, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def image(mesh: Mesh, seed: int = 0) -> Volume:
     """A speckled 3D ultrasound of the liver, [k, j, i], and its matrix."""
-    shape, placement = grid_around(mesh.points, mesh.length / 110, 22)
-    inside = ndimage.gaussian_filter(voxelise(mesh, shape, placement).astype(np.float32), 0.8)
-    speckle = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(shape, np.float32), 0.7)
+    grid = Grid.around(mesh.points, mesh.length / 110, 22)
+    inside = ndimage.gaussian_filter(voxelise(mesh, grid).astype(np.float32), 0.8)
+    speckle = ndimage.gaussian_filter(np.random.default_rng(seed).standard_normal(grid.shape, np.float32), 0.7)
     echo = (55 + 60 * inside + 240 * inside * (1 - inside)) * (1 + 0.8 * speckle)
-    return echo.clip(0, 255).astype(np.uint8), placement
+    return Volume(echo.clip(0, 255).astype(np.uint8), grid.ijk_to_ras)

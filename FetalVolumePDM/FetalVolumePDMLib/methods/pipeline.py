@@ -17,6 +17,7 @@ from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import FitOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 
 Z_90 = 1.645
@@ -32,8 +33,7 @@ NO_LIVER = "No liver fits these contours. Check that each outlines the whole liv
 class Outcome:
     surface: Mesh
     uncertainty: np.ndarray  # each point's SD along the normal, in mm
-    mask: np.ndarray
-    ijk_to_ras: np.ndarray
+    mask: Volume
     residuals: dict[str, np.ndarray]
     outlines: dict[str, np.ndarray]  # the points of all contours, as they were when fitted
     chart: growth.Chart | None
@@ -119,11 +119,11 @@ def measure(
         scores = [chart.z_score(options.weeks, each) for each in (volume, *volume * np.exp([-Z_90 * sd, Z_90 * sd]))]
         if scores[0] is not None and (options.synthetic_z_score or not model.synthetic):
             figures |= {"z_score": scores[0], "z_interval": scores[1:]}
-    shape, ijk_to_ras = grid_around(surface.points, options.spacing or surface.length / 100)
-    if np.prod(shape, dtype=float) > MOST_VOXELS or min(shape) < 10:
+    grid = grid_around(surface.points, options.spacing or surface.length / 100)
+    if np.prod(grid.size, dtype=float) > MOST_VOXELS or min(grid.size) < 10:
         raise InputError("The spacing does not suit a liver of this size. Unset it, or choose another.")
-    mask = voxelise(surface, shape, ijk_to_ras)
-    return Outcome(surface, uncertainty, mask, ijk_to_ras, residuals, _outlines([*contours, *left_out]), chart, figures)
+    mask = Volume(voxelise(surface, grid), grid.ijk_to_ras)
+    return Outcome(surface, uncertainty, mask, residuals, _outlines([*contours, *left_out]), chart, figures)
 
 
 def _residuals(

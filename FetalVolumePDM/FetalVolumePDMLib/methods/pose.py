@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from FetalVolumePDMLib.methods.mesh import Mesh, moved, principal_axes
-from FetalVolumePDMLib.methods.voxels import grid_around
+from OrganMotionLib.methods.geometry import Grid
 
 # In lengths of the shape:
 GRID_STEP, MISFIT = 0.02, 0.025
@@ -26,9 +26,9 @@ class Target:
         self.lifts = np.einsum(
             "mpx,px->pm", np.zeros((0, *mesh.points.shape)) if modes is None else modes, mesh.normals
         )
-        shape, placement = grid_around(mesh.points, GRID_STEP, 8)
-        self._origin, self._last = placement[:3, 3], np.array(shape[::-1]) - 1
-        marks = np.full(shape[::-1], -1)
+        grid = Grid.around(mesh.points, GRID_STEP, 8)
+        self._origin, self._last = grid.ijk_to_ras[:3, 3], np.array(grid.size) - 1
+        marks = np.full(grid.size, -1)
         marks[self._cells(mesh.points)] = np.arange(len(mesh.points))
         self._nearest = marks[tuple(ndimage.distance_transform_edt(marks < 0, None, False, True))]
         self.radius = np.sqrt(np.average((mesh.centres**2).sum(1), weights=mesh.areas))

@@ -6,6 +6,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
 from FetalVolumePDMLib.methods.mesh import Mesh, moved
+from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.polydata import contour, to_polydata
 
 
@@ -32,18 +33,16 @@ def surface_of(mask: np.ndarray, ijk_to_world: np.ndarray) -> Mesh:
     return mesh.with_volume(volume) if len(mesh.triangles) else mesh
 
 
-def grid_around(points: np.ndarray, spacing: float, margin: int = 2) -> tuple[tuple[int, ...], np.ndarray]:
-    """The [k, j, i] shape and the matrix of an upright grid."""
-    ijk_to_world = np.diag([spacing, spacing, spacing, 1.0])
-    ijk_to_world[:3, 3] = points.min(0) - margin * spacing
-    return tuple((np.ceil(np.ptp(points, axis=0) / spacing).astype(int) + 2 * margin + 1)[::-1].tolist()), ijk_to_world
+def grid_around(points: np.ndarray, spacing: float) -> Grid:
+    """With room for a surface to close."""
+    return Grid.around(points, spacing, margin=2)
 
 
-def voxelise(mesh: Mesh, shape: tuple[int, ...], ijk_to_world: np.ndarray) -> np.ndarray:
+def voxelise(mesh: Mesh, grid: Grid) -> np.ndarray:
     stencil, image = vtkPolyDataToImageStencil(), vtkImageStencilToImage()
-    stencil.SetInputData(to_polydata(moved(np.linalg.inv(ijk_to_world), mesh.points), mesh.triangles))
-    stencil.SetOutputWholeExtent(0, shape[2] - 1, 0, shape[1] - 1, 0, shape[0] - 1)
+    stencil.SetInputData(to_polydata(grid.to_ijk(mesh.points), mesh.triangles))
+    stencil.SetOutputWholeExtent([end for count in grid.size for end in (0, count - 1)])
     image.SetInputConnection(stencil.GetOutputPort())
     image.SetOutputScalarTypeToUnsignedChar()
     image.Update()
-    return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()).reshape(shape) > 0
+    return vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()).reshape(grid.shape) > 0

@@ -37,7 +37,7 @@ class VolumeResults(Results):
                 models.show_surface(surface, LIVER_COLOUR)
             models.colour_by(surface, UNCERTAINTY, 0, 0.03 * mesh.length, self._write_colours().GetID())
             liver = self.output("segmentation", "vtkMRMLSegmentationNode", "Liver segmentation")
-            segmentations.set_labels(liver, outcome.mask, outcome.ijk_to_ras, {1: ("Liver", LIVER_COLOUR)})
+            segmentations.set_labels(liver, outcome.mask.values, outcome.mask.ijk_to_ras, {1: ("Liver", LIVER_COLOUR)})
             if is_new:
                 liver.GetDisplayNode().SetVisibility2DOutline(False)  # the surface draws it, in colour
                 liver.GetDisplayNode().SetOpacity2DFill(0.15)

@@ -10,10 +10,10 @@ import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
 
-from LungParcellationLib.methods.grid import Volume
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import LPS_TO_RAS, open_image
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Volume
 
 PHASE_TAGS = ["NominalPercentageOfRespiratoryPhase", "TemporalPositionIdentifier", "TriggerTime", "AcquisitionNumber"]
 GEOMETRY_TAGS = ["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "Rows", "Columns"]

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from LungParcellationLib.formats import dicom
-from LungParcellationLib.methods.grid import Volume
 from LungParcellationLib.methods.motion import MOST_GATES
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import open_image
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.paths import by_numbers
 
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from LungParcellationLib.methods.body import Body
-from LungParcellationLib.methods.grid import Grid, Volume
+from LungParcellationLib.methods.images import check_image
 from LungParcellationLib.methods.template import Template
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.archives import open_archive, read_array
+from OrganMotionLib.methods.geometry import Grid, Volume
 
 FORMAT, FORMAT_VERSION = "OrganMotion lung template", 1
 MANIFEST = "template.json"
@@ -70,7 +71,7 @@ def from_bytes(data: bytes) -> Template:
         body = Body(grid, arrays["image"], arrays["torso"], arrays["lungs"], arrays["seen"])
         gates = int(manifest["fewest_gates"])
         template = Template(body, arrays["regions"], arrays["coefficients"], arrays["patterns"], gates)
-        Volume(body.image, grid.ijk_to_ras).check()
+        check_image(Volume(body.image, grid.ijk_to_ras))
         if _is_consistent(template):
             return template
     raise InputError(DAMAGED)
@@ -80,7 +81,7 @@ def _is_consistent(template: Template) -> bool:
     body, patterns, voxels = template.body, template.patterns, int(template.body.torso.sum())
     return bool(
         body.torso.shape == body.lungs.shape == body.seen.shape == body.grid.shape
-        and np.allclose(body.grid.ijk_to_ras[:3, :3], body.grid.spacing[0] * np.eye(3))
+        and np.allclose(body.grid.ijk_to_ras[:3, :3], body.grid.voxel_mm * np.eye(3))
         and template.regions.shape == (voxels,)
         and template.regions.min() > 0
         and template.coefficients.shape == (len(patterns), voxels)

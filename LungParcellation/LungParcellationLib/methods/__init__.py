@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from LungParcellationLib.methods import (
         advice,
         body,
-        grid,
         hosvd,
+        images,
         interfaces,
         kmeans,
         matching,

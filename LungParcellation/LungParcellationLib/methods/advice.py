@@ -7,16 +7,17 @@ import numpy as np
 
 from LungParcellationLib.methods import matching
 from LungParcellationLib.methods.body import Body, find_body
-from LungParcellationLib.methods.grid import Volume
+from LungParcellationLib.methods.images import check_image
 from LungParcellationLib.methods.skin import Skin, find_skin
 from LungParcellationLib.methods.template import Template, along, along_main_direction, amplitude, correlation
 from LungParcellationLib.options import MarkerOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 
 FOOTPRINT_MM = 15.0  # the radius of skin that a marker rests on
 LESION_MM = 5.0
-AROUND = np.hstack([np.zeros((3, 1)), np.eye(3), -np.eye(3)])
+AROUND = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def advise(
     if image is None:
         match = matching.identity(template.body)
     else:
-        image.check()
+        check_image(image)
         patient = find_body(image, progress=progress.part(0, 0.1, "Finding the torso"))
         match = matching.match_bodies(patient, template.body, progress=progress.part(0.1, 0.8, "Mapping the template"))
     body, skin = match.fixed, find_skin(match.fixed)
@@ -49,9 +50,9 @@ def advise(
     _check_lesions(match, lesions)
 
     progress.part(0.8, 1, "Ranking the sites")
-    around = [template.motion_at(match.carry(lesions + LESION_MM * step[:, None])) for step in AROUND.T]
+    around = [template.motion_at(match.carry(lesions + LESION_MM * step)) for step in AROUND]
     inner, there = along_main_direction(np.mean(around, 0)), match.carry(skin.points)
-    normals = np.einsum("abn,bn->an", match.rotations(skin.points), skin.normals)
+    normals = np.einsum("nab,nb->na", match.rotations(skin.points), skin.normals)
     outer = skin.averaged(along(template.motion_at(there), normals), FOOTPRINT_MM)
     progress(0.9)
     covered = match.sees(skin.points)
@@ -63,12 +64,12 @@ def advise(
     sites = {
         "lesion": lesion + 1,
         "rank": np.concatenate([np.arange(len(each)) + 1 for each in chosen]),
-        **dict(zip("ras", skin.points[:, point], strict=True)),
+        **dict(zip("ras", skin.points[point].T, strict=True)),
         "region": regions[point],
         "correlation": correlations[lesion, point],
         "amplitude_mm": rise[point],
     }
-    labels, inside = np.zeros(body.grid.shape, np.uint8), body.grid.points()[:, body.torso]
+    labels, inside = np.zeros(body.grid.shape, np.uint8), body.grid.points()[body.torso]
     labels[body.torso] = template.regions_at(match.carry(inside)) * match.sees(inside)
     figures = {
         **match.figures(),
@@ -76,7 +77,7 @@ def advise(
         "lesions": [
             {"position_ras": place.tolist(), "region": int(region), "motion_mm": float(motion)}
             for place, region, motion in zip(
-                lesions.T, template.regions_at(match.carry(lesions)), amplitude(inner), strict=True
+                lesions, template.regions_at(match.carry(lesions)), amplitude(inner), strict=True
             )
         ],
         "sites": [{name: values[row].item() for name, values in sites.items()} for row in range(len(point))],
@@ -100,10 +101,10 @@ def _check_lesions(match: matching.Match, lesions: np.ndarray) -> None:
 
 def _holds_marker(match: matching.Match, skin: Skin, steepest_slope: float) -> np.ndarray:
     """Skin that faces forwards, with room for the marker within both fields of view."""
-    holds, grid = skin.normals[1] >= np.cos(np.radians(steepest_slope)), match.fixed.grid
-    for step in AROUND.T:
-        rim = step[:, None] - skin.normals * (step @ skin.normals)
-        points = skin.points + FOOTPRINT_MM * rim - grid.spacing[0] * skin.normals
+    holds, grid = skin.normals[:, 1] >= np.cos(np.radians(steepest_slope)), match.fixed.grid
+    for step in AROUND:
+        rim = step - skin.normals * (skin.normals @ step)[:, None]
+        points = skin.points + FOOTPRINT_MM * rim - grid.voxel_mm * skin.normals
         holds &= grid.holds(points) & (grid.sample(match.fixed.seen, points) > 0.5) & match.sees(points)
     return holds
 
@@ -112,7 +113,7 @@ def _ranked(skin: Skin, scores: np.ndarray, options: MarkerOptions) -> list[int]
     chosen: list[int] = []
     while len(chosen) < options.sites and scores.max() > 0:
         chosen.append(int(scores.argmax()))
-        scores[np.linalg.norm(skin.points - skin.points[:, chosen[-1:]], axis=0) < options.site_distance] = 0
+        scores[np.linalg.norm(skin.points - skin.points[chosen[-1]], axis=1) < options.site_distance] = 0
     if not chosen:
         raise InputError(
             f"No skin that can hold a marker moves by {options.least_amplitude:g} mm with the lesion. "

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from LungParcellationLib.methods.grid import Grid, Volume
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.registration import smooth
 
 USUAL_VOXEL_MM = 4.0
@@ -34,13 +34,13 @@ class Body:
     seen: np.ndarray
 
     def centre(self, mask: np.ndarray) -> np.ndarray:
-        return self.grid.world(np.argwhere(mask).mean(0))
+        return self.grid.points_at(np.argwhere(mask).mean(0))
 
 
 def analysis_grid(volume: Volume, voxel: float | None = None) -> Grid:
     low, high = volume.grid.bounds
-    voxel = voxel or max(min(USUAL_VOXEL_MM, (high - low).max() / 64), volume.grid.spacing.min())
-    return Grid.upright(low, high, max(voxel, (np.prod(high - low) / MOST_VOXELS) ** (1 / 3)))
+    voxel = voxel or max(min(USUAL_VOXEL_MM, (high - low).max() / 64), volume.grid.voxel_mm)
+    return Grid.within(low, high, max(voxel, (np.prod(high - low) / MOST_VOXELS) ** (1 / 3)))
 
 
 def tissue_share(image: np.ndarray) -> np.ndarray:
@@ -55,9 +55,13 @@ def tissue_share(image: np.ndarray) -> np.ndarray:
     return ((np.maximum(image, AIR_HU) - air) / (tissue - air)).astype(np.float32)
 
 
+def floored_at_air(volume: Volume) -> Volume:
+    return Volume(np.maximum(volume.values, AIR_HU), volume.ijk_to_ras)
+
+
 def find_body(volume: Volume, voxel: float | None = None, progress: Progress = SILENT) -> Body:
     grid = analysis_grid(volume, voxel)
-    image, seen, step = np.maximum(volume.on(grid), AIR_HU), volume.grid.holds(grid.points()), float(grid.spacing[0])
+    image, seen, step = np.maximum(volume.on(grid).values, AIR_HU), volume.grid.holds(grid.points()), grid.voxel_mm
     progress(0.3)
     share = smooth(tissue_share(image), (0.5,) * 3)
     tissue = share > WALL_SHARE
@@ -86,7 +90,7 @@ def find_exhale(gates: Sequence[Volume], progress: Progress = SILENT) -> int:
     inner = ndimage.binary_erosion(body.torso, IN_SLICE, iterations=2, border_value=1)
     for number, gate in enumerate(gates):
         progress(0.3 + 0.7 * number / len(gates))
-        air.append(np.clip(1.5 - tissue_share(gate.on(body.grid))[inner] / TISSUE_SHARE / 1.25, 0, 1).sum())
+        air.append(np.clip(1.5 - tissue_share(gate.on(body.grid).values)[inner] / TISSUE_SHARE / 1.25, 0, 1).sum())
     return int(np.argmin(air))
 
 

@@ -21,7 +21,7 @@ def sharpen_slips(tensor: np.ndarray, body: Body) -> None:
     """In place. The skin keeps its motion, however thin the wall."""
     torso, own = body.torso, (np.cumsum(body.torso).reshape(body.torso.shape) - 1)
     reach = reach_of(tensor)[own[nearest_within(torso)]]
-    is_steep = np.linalg.norm(np.gradient(reach, *body.grid.spacing), axis=0) > STEEPEST_STRAIN
+    is_steep = np.linalg.norm(np.gradient(reach, *body.grid.array_spacing), axis=0) > STEEPEST_STRAIN
     blurred = is_steep & ndimage.binary_erosion(torso, border_value=1)
     if (torso & ~blurred).any():
         targets, sources = own[blurred], own[nearest_within(torso & ~blurred)][blurred]

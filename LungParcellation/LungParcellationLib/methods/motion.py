@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungParcellationLib.methods.body import AIR_HU, Body, find_body, find_exhale
-from LungParcellationLib.methods.grid import Volume
+from LungParcellationLib.methods.body import Body, find_body, find_exhale, floored_at_air
+from LungParcellationLib.methods.images import check_image
 from LungParcellationLib.options import SubjectOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import chunks, map_threads, serial_blas
 from OrganMotionLib.methods.registration import jacobian, register
 
@@ -36,16 +37,20 @@ class Subject:
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """`fields` is [gate, 3, k, j, i] on the body's grid, from end-exhale onwards through the breath."""
+    """`fields` is (gate, k, j, i, 3) on the body's grid, from end-exhale onwards through the breath."""
 
     body: Body
     fields: np.ndarray
     exhale_gate: int
 
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """(gate, n, 3): how far points (n, 3) have moved."""
+        return np.array([self.body.grid.sample(field, points) for field in self.fields])
+
     def figures(self) -> dict[str, float]:
         grid, torso = self.body.grid, self.body.torso
-        lengths = [np.linalg.norm(field[:, torso].astype(np.float32), axis=0) for field in self.fields[1:]]
-        folded = [(jacobian(each[::-1].astype(np.float32), grid.spacing)[torso] <= 0).mean() for each in self.fields]
+        lengths = [np.linalg.norm(field[torso].astype(np.float32), axis=1) for field in self.fields[1:]]
+        folded = [(jacobian(Volume(each, grid.ijk_to_ras))[torso] <= 0).mean() for each in self.fields]
         return {
             "gates": len(self.fields),
             "exhale_gate": self.exhale_gate,
@@ -92,7 +97,7 @@ def _check(gates: Sequence[Volume], subject: Subject, exhale: int, progress: Pro
         raise InputError(f"There are {len(subject.transforms)} transforms for {len(gates)} gates. Give one a gate.")
     for gate in gates:
         progress(0)
-        gate.check()
+        check_image(gate)
         if not gates[0].grid.holds(np.mean(gate.grid.bounds, 0)):
             raise InputError("The gates do not show the same place. Choose the gates of one scan.")
 
@@ -101,29 +106,29 @@ def _registered_fields(
     gates: Sequence[Volume], body: Body, options: SubjectOptions, recall: Recall, progress: Progress
 ) -> list[np.ndarray]:
     budget = (1000 * body.grid.voxel_ml * body.torso.size / WORKING_VOXELS) ** (1 / 3)
-    working = body.grid.with_voxel(max(budget, min(gates[0].grid.spacing.min(), body.grid.spacing[0])))
-    fixed, points = np.maximum(gates[0].on(working), AIR_HU), working.points()
+    working = body.grid.with_voxel(max(budget, min(gates[0].grid.voxel_mm, body.grid.voxel_mm)))
+    fixed, points = floored_at_air(gates[0].on(working)), working.points()
     fixed_seen, parts = gates[0].grid.holds(points), progress.side_by_side([1] * (len(gates) - 1))
 
     def field_of(number: int) -> np.ndarray:
         own, gate = parts[number], gates[number + 1]
         own(0)
-        moving, seen = np.maximum(gate.on(working), AIR_HU), fixed_seen & gate.grid.holds(points)
+        moving, seen = floored_at_air(gate.on(working)), fixed_seen & gate.grid.holds(points)
 
         def compute() -> np.ndarray:
             field = register(
                 fixed,
                 moving,
-                working.spacing,
                 method=options.method,
                 smoothness=options.smoothness,
                 weight=None if seen.all() else seen,
                 shape=body.grid.shape,
                 progress=own,
             )
-            return body.grid.vectors(field).astype(np.float16)
+            return field.values.astype(np.float16)
 
-        field = recall([fixed, moving, working.spacing, body.grid.shape, options.method, options.smoothness], compute)
+        images = [fixed.values, moving.values, working.spacing]
+        field = recall([*images, body.grid.shape, options.method, options.smoothness], compute)
         own(1)
         return field
 
@@ -138,21 +143,21 @@ def _given_fields(
 
     def moved(points: np.ndarray, gate: int, way: int) -> np.ndarray:
         parts = []
-        for part in chunks(points.shape[1], 10_000):
+        for part in chunks(len(points), 10_000):
             progress(0.2 + 0.8 * gate / len(gates))
-            parts.append(transforms[gate][way](points[:, part]))
-        return np.hstack(parts)
+            parts.append(transforms[gate][way](points[part]))
+        return np.vstack(parts)
 
     def misfit(way: int) -> float:
         common = moved(probes, 0, 1 - way)
-        read = [gate.grid.sample(gate.values, moved(common, n, way)) for n, gate in enumerate(gates)]
+        read = [gate.at(moved(common, n, way)) for n, gate in enumerate(gates)]
         return float(np.std(read, 0).mean())
 
-    points = body.grid.points().reshape(3, -1)
-    probes = points[:, np.random.default_rng(0).choice(np.flatnonzero(body.torso), 5000)]
+    points = body.grid.points().reshape(-1, 3)
+    probes = points[np.random.default_rng(0).choice(np.flatnonzero(body.torso), 5000)]
     way = min((0, 1), key=misfit)
     common = moved(points, 0, 1 - way)
-    fields = [(moved(common, n, way) - points).reshape(3, *body.grid.shape) for n in range(1, len(gates))]
+    fields = [(moved(common, n, way) - points).reshape(*body.grid.shape, 3) for n in range(1, len(gates))]
     if not all(np.abs(field).max() < 500 for field in fields):
         raise InputError("A transform moves points by more than 500 mm, or to no number. Register the gates again.")
     return [field.astype(np.float16) for field in fields]

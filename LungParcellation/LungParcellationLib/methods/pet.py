@@ -9,13 +9,13 @@ from scipy import ndimage
 from LungParcellationLib.methods import tomography
 from LungParcellationLib.methods.advice import check_inside
 from LungParcellationLib.methods.body import Body
-from LungParcellationLib.methods.grid import Grid
 from LungParcellationLib.methods.motion import Motion, through_breath
 from LungParcellationLib.methods.parcellation import Parcellation
 from LungParcellationLib.options import PetOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.registration import invert, resize, warp
+from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.registration import invert, warp
 
 VOXEL_MM = 3.0
 LUNG_UPTAKE, TISSUE_UPTAKE = 0.5, 1.0
@@ -60,15 +60,15 @@ def simulate(
 ) -> Study:
     body, count = motion.body, options.pet_gates
     check_inside(body, lesions)
-    if len(options.lesion_diameters) not in (0, 1, lesions.shape[1]):
-        raise InputError(f"Give one diameter for all lesions, or one for each of the {lesions.shape[1]}.")
-    diameters = np.broadcast_to(options.lesion_diameters or DIAMETER_MM, lesions.shape[1])
-    grid = Grid.upright(*body.grid.bounds, VOXEL_MM)
-    paths = lesions + through_breath(body.grid.sample(motion.fields, lesions), count)
+    if len(options.lesion_diameters) not in (0, 1, len(lesions)):
+        raise InputError(f"Give one diameter for all lesions, or one for each of the {len(lesions)}.")
+    diameters = np.broadcast_to(options.lesion_diameters or DIAMETER_MM, len(lesions))
+    grid = Grid.within(*body.grid.bounds, VOXEL_MM)
+    paths = lesions + through_breath(motion.at(lesions), count)
     frames = _frames(motion, grid, paths, diameters, options, progress.part(0, 0.3, "Simulating the gates"))
 
-    shifts = through_breath(body.grid.sample(motion.fields, np.column_stack(list(sites.values()))), count)
-    traces = dict(zip(sites, np.linalg.norm(shifts, axis=1).T, strict=True))
+    shifts = through_breath(motion.at(np.array(list(sites.values()))), count)
+    traces = dict(zip(sites, np.linalg.norm(shifts, axis=2).T, strict=True))
     # Each scan has its gates, and its share of the scanning time.
     scans = {"motion_free": ((0,), 1.0), "ungated": (tuple(range(count)), 1.0)}
     for name, trace in traces.items():
@@ -84,21 +84,21 @@ def simulate(
         reconstructed[gates, share] = scanner.reconstruct(sinograms, options.iterations, part)
     images = {name: reconstructed[scan] for name, scan in scans.items()}
 
-    balls = [_ball(grid, centre, diameter) for centre, diameter in zip(lesions.T, diameters, strict=True)]
+    balls = [_ball(grid, centre, diameter) for centre, diameter in zip(lesions, diameters, strict=True)]
     coefficients = {
         name: np.array([np.average(image[box], weights=ball) for box, ball in balls], float) / options.lesion_uptake
         for name, image in images.items()
     }
     recovery = {
         "lesion": np.arange(len(balls)) + 1,
-        **dict(zip("ras", lesions, strict=True)),
+        **dict(zip("ras", lesions.T, strict=True)),
         "diameter_mm": diameters,
-        "motion_mm": np.linalg.norm(paths - lesions, axis=1).max(0),
+        "motion_mm": np.linalg.norm(paths - lesions, axis=2).max(0),
         **coefficients,
     }
     figures = {
         "exhale_gate": motion.exhale_gate,
-        "lesions_ras": lesions.T.tolist(),
+        "lesions_ras": lesions.tolist(),
         "sites_ras": {name: point.tolist() for name, point in sites.items()},
         "gates_in_window": {name: len(scans[name][0]) for name in sites},
         "recovery": {name: values.tolist() for name, values in coefficients.items()},
@@ -108,16 +108,16 @@ def simulate(
 
 def default_lesions(body: Body) -> np.ndarray:
     """Low, then high, in the right and the left lung, as deep within it as may be."""
-    depth, points = ndimage.distance_transform_edt(body.lungs, body.grid.spacing), body.grid.points()
-    roomy, right, found = depth > DIAMETER_MM * 0.75, points[0] > body.centre(body.torso)[0], []
+    depth, points = ndimage.distance_transform_edt(body.lungs, body.grid.array_spacing), body.grid.points()
+    roomy, right, found = depth > DIAMETER_MM * 0.75, points[..., 0] > body.centre(body.torso)[0], []
     for height in (20, 80):
         for lung in (roomy & right, roomy & ~right):
             if lung.any():
-                level = np.percentile(points[2][lung], height, method="nearest")
-                found.append(points.reshape(3, -1)[:, (depth * (lung & (points[2] == level))).argmax()])
+                level = np.percentile(points[..., 2][lung], height, method="nearest")
+                found.append(points.reshape(-1, 3)[(depth * (lung & (points[..., 2] == level))).argmax()])
     if not found:
         raise InputError("No lung was found to put lesions in. Place the lesions yourself.")
-    return np.array(found, float).T
+    return np.array(found, float)
 
 
 def _sites(parcellation: Parcellation, own: np.ndarray | None) -> dict[str, np.ndarray]:
@@ -128,18 +128,18 @@ def _sites(parcellation: Parcellation, own: np.ndarray | None) -> dict[str, np.n
     regions, sites = parcellation.skin_maps["region"], {}
     paths = parcellation.template.motion_at(skin.points).reshape(-1, len(regions))
     for region in range(1, parcellation.template.region_count + 1):
-        front = (regions == region) & (skin.normals[1] > 0)
+        front = (regions == region) & (skin.normals[:, 1] > 0)
         points = np.flatnonzero(front if front.any() else regions == region)
         if not len(points):
             follows = parcellation.skin_maps[f"correlation_{region}"]
-            points = np.argmax(follows + 2 * (skin.normals[1] > 0.5), keepdims=True)
+            points = np.argmax(follows + 2 * (skin.normals[:, 1] > 0.5), keepdims=True)
         unlike = np.linalg.norm(paths[:, points] - paths[:, points].mean(1, keepdims=True), axis=0)
-        sites[f"region_{region}"] = skin.points[:, points[unlike.argmin()]]
-    for number, point in enumerate([] if own is None else own.T, 1):
-        distances = np.linalg.norm(skin.points - point[:, None], axis=0)
+        sites[f"region_{region}"] = skin.points[points[unlike.argmin()]]
+    for number, point in enumerate([] if own is None else own, 1):
+        distances = np.linalg.norm(skin.points - point, axis=1)
         if distances.min() > FURTHEST_FROM_SKIN_MM:
             raise InputError(f"Marker site {number} lies {distances.min():.0f} mm from the skin. Place it on the skin.")
-        sites[f"site_{number}"] = skin.points[:, distances.argmin()]
+        sites[f"site_{number}"] = skin.points[distances.argmin()]
     return sites
 
 
@@ -148,14 +148,15 @@ def _frames(
 ) -> list[np.ndarray]:
     """The uptake in each gate. Lesions keep their shape as they move."""
     body, points, frames = motion.body, grid.points(), []
-    background = np.where(body.lungs, LUNG_UPTAKE, TISSUE_UPTAKE * body.torso)
+    background = Volume(np.where(body.lungs, LUNG_UPTAKE, TISSUE_UPTAKE * body.torso), body.grid.ijk_to_ras)
     coarse = body.grid.with_voxel(2 * body.grid.spacing)
-    fields = through_breath(np.array([resize(field[::-1], coarse.shape) for field in motion.fields]), len(paths))
+    coarse_fields = [Volume(field, body.grid.ijk_to_ras).resized(coarse.shape).values for field in motion.fields]
+    fields = through_breath(np.array(coarse_fields), len(paths))
     for gate, (field, centres) in enumerate(zip(fields, paths, strict=True)):
         progress(gate / len(paths))
-        back = resize(invert(field, coarse.spacing, steps=6), body.grid.shape)
-        frames.append(body.grid.sample(warp(background, back, body.grid.spacing), points))
-        for centre, diameter in zip(centres.T, diameters, strict=True):
+        back = invert(Volume(field, coarse.ijk_to_ras), steps=6).resized(body.grid.shape)
+        frames.append(warp(background, back).at(points))
+        for centre, diameter in zip(centres, diameters, strict=True):
             box, ball = _ball(grid, centre, diameter)
             frames[-1][box] += ball * (options.lesion_uptake - frames[-1][box])
     return frames

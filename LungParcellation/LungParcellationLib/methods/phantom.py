@@ -10,15 +10,15 @@ from typing import Literal
 
 import numpy as np
 
-from LungParcellationLib.methods.grid import Grid, Volume
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import serial_blas
-from OrganMotionLib.methods.registration import resize, smooth
+from OrganMotionLib.methods.registration import smooth
 
 HALF_WIDTH, HALF_DEPTH = 150.0, 105.0
 CAVITY = 0.8  # of the way from the axis to the skin
-MODEL = Grid.upright(np.array([-165.0, -120, -200]), np.array([165.0, 120, 230]), 3.0)
-LESIONS = np.array([[68.0, -15, 22], [-62, 20, 112]]).T  # low in the right lung and high in the left
+MODEL = Grid.within(np.array([-165.0, -120, -200]), np.array([165.0, 120, 230]), 3.0)
+LESIONS = np.array([[68.0, -15, 22], [-62, 20, 112]])  # low in the right lung and high in the left
 # Air, lung, vessel, soft tissue, the texture in it, liver, bone, fat and couch.
 CONTRASTS = {
     "CT": (-1000, -820, 20, 30, 35, 75, 550, -100, 150),
@@ -31,13 +31,17 @@ def _inside(level: np.ndarray, millimetres_per_unit: float) -> np.ndarray:
     return np.clip((1 - level) * millimetres_per_unit / 3 + 0.5, 0, 1)
 
 
+def _xyz(points: np.ndarray) -> np.ndarray:
+    return np.moveaxis(points, -1, 0)
+
+
 def _ball(points: np.ndarray, centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
-    level = sum(((along - at) / radius) ** 2 for along, at, radius in zip(points, centre, radii, strict=True))
+    level = sum(((along - at) / radius) ** 2 for along, at, radius in zip(_xyz(points), centre, radii, strict=True))
     return _inside(np.sqrt(level), min(radii))
 
 
 def _radius(model: np.ndarray) -> np.ndarray:
-    return (np.abs(model[0] / HALF_WIDTH) ** 2.5 + np.abs(model[1] / HALF_DEPTH) ** 2.5) ** 0.4
+    return (np.abs(model[..., 0] / HALF_WIDTH) ** 2.5 + np.abs(model[..., 1] / HALF_DEPTH) ** 2.5) ** 0.4
 
 
 def _step(values: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -65,7 +69,7 @@ class Torso:
     @property
     def grid(self) -> Grid:
         low, high = [-175, -135, self.view[0]], [175, 135, self.view[1]]
-        return Grid.upright(np.add(low, self.centre), np.add(high, self.centre), self.voxel)
+        return Grid.within(np.add(low, self.centre), np.add(high, self.centre), self.voxel)
 
     @property
     def lesions(self) -> np.ndarray:
@@ -77,7 +81,7 @@ class Torso:
 
     def position(self, model: np.ndarray, phase: float, slides: np.ndarray | bool | None = None) -> np.ndarray:
         """Where points of the model torso are. `slides` says which are organs; by default, those in the cavity."""
-        x, y, z = model
+        x, y, z = _xyz(model)
         upper = _step(z, 0, 110)
         inhaled = np.sin(np.pi * (phase - self.lag * upper)) ** 4
         rise = inhaled * ((11 - 7 * self.chest) * (1 - upper) + (4 + 5 * self.chest) * upper)
@@ -85,23 +89,25 @@ class Torso:
         fall *= (0.45 + 0.55 * _step(z, -190, -50)) * (_radius(model) < CAVITY if slides is None else slides)
         x, y = x + 0.25 * rise * x / HALF_WIDTH, y + rise * _step(y, -0.3 * HALF_DEPTH, 0.6 * HALF_DEPTH)
         z = z + self.diaphragm * np.exp(-((z / 80) ** 2)) - fall
-        return np.array([each * by + at for each, by, at in zip((x, y, z), self.scale, self.centre, strict=True)])
+        placed = [each * by + at for each, by, at in zip((x, y, z), self.scale, self.centre, strict=True)]
+        return np.moveaxis(np.array(placed), 0, -1)
 
     def model_points(self, grid: Grid, phase: float) -> tuple[np.ndarray, np.ndarray]:
         """The model point that each voxel shows, and which voxels are organs."""
-        coarse = grid.with_voxel(max(grid.spacing.min(), 10))
+        coarse = grid.with_voxel(max(grid.voxel_mm, 10))
         points, layers = coarse.points(), []
-        scale, centre = (np.reshape(each, (3, 1, 1, 1)).astype(np.float32) for each in (self.scale, self.centre))
+        scale, centre = (np.array(each, np.float32) for each in (self.scale, self.centre))
         for slides in (False, True):
             model = (points - centre) / scale
             for _ in range(8):
                 model += (points - self.position(model, phase, slides)) / scale
-            layers.append((grid.points() - centre) / scale + resize(model - (points - centre) / scale, grid.shape))
+            shift = Volume(model - (points - centre) / scale, coarse.ijk_to_ras).resized(grid.shape)
+            layers.append((grid.points() - centre) / scale + shift.values)
         is_organ = _radius(layers[0]) < CAVITY
-        return np.where(is_organ, layers[1], layers[0]), is_organ
+        return np.where(is_organ[..., None], layers[1], layers[0]), is_organ
 
     def true_fields(self, grid: Grid, exhale_gate: int) -> np.ndarray:
-        """[gate, 3, k, j, i], from `exhale_gate` onwards."""
+        """(gate, k, j, i, 3), from `exhale_gate` onwards."""
         model, is_organ = self.model_points(grid, self.phase(exhale_gate))
         places = np.array([self.position(model, self.phase(exhale_gate + n), is_organ) for n in range(self.gates)])
         return places - places[0]
@@ -109,7 +115,7 @@ class Torso:
     def image(self, gate: int, grid: Grid | None = None) -> Volume:
         grid, (air, *_, couch) = grid or self.grid, CONTRASTS[self.modality]
         values = MODEL.sample(self._anatomy, self.model_points(grid, self.phase(gate))[0])
-        behind = self.centre[1] - HALF_DEPTH * self.scale[1] - grid.points()[1]
+        behind = self.centre[1] - HALF_DEPTH * self.scale[1] - grid.points()[..., 1]
         values = np.where((behind > 0) & (behind < 18), np.maximum(values, couch), values)
         noise = np.random.default_rng([self.seed, gate]).standard_normal(grid.shape, np.float32)
         return Volume(np.maximum(values + 8 * noise, air).astype(np.int16), grid.ijk_to_ras)
@@ -128,7 +134,7 @@ class Torso:
         model, random = MODEL.points(), np.random.default_rng(self.seed)
         texture = smooth(random.standard_normal(MODEL.shape, np.float32), (1.6,) * 3)
         texture /= texture.std()
-        radius, (x, y, z) = _radius(model[:, :1]), model
+        radius, (x, y, z) = _radius(model[:1]), _xyz(model)
         values = tissue + grain * texture
 
         def paint(where: np.ndarray, value: np.ndarray | float) -> None:

@@ -15,7 +15,7 @@ LEAST_AREA_MM2 = 5000  # less is a corner of the view, and no skin to speak of
 
 @dataclass(frozen=True, eq=False)
 class Skin:
-    """`points` and outward `normals` are [3, n]. `areas` is the skin, in mm², that each point stands for."""
+    """`points` and outward `normals` are (n, 3). `areas` is the skin, in mm², that each point stands for."""
 
     points: np.ndarray
     triangles: np.ndarray
@@ -24,7 +24,7 @@ class Skin:
 
     def averaged(self, values: np.ndarray, radius: float) -> np.ndarray:
         """[…, n], each the mean over the skin within `radius` mm."""
-        tree = KDTree(self.points.T)
+        tree = KDTree(self.points)
         near = tree.sparse_distance_matrix(tree, radius, output_type="ndarray")
         weights = sparse.csr_array((self.areas[near["j"]] + 1e-6, (near["i"], near["j"])))
         return ((weights @ values.reshape(-1, values.shape[-1]).T).T / weights.sum(1)).reshape(values.shape)
@@ -39,14 +39,14 @@ def find_skin(body: Body) -> Skin | None:
     indices, triangles = contour(level, 0.5)
     if not len(triangles):
         return None
-    points = body.grid.world(indices.T[::-1])
+    points = body.grid.to_ras(indices)
     triangles = triangles[(body.grid.sample(body.seen, points) > 0.9)[triangles].all(1)]
     used, triangles = np.unique(triangles, return_inverse=True)
-    points, triangles = points[:, used], triangles.reshape(-1, 3)
-    first, second, third = points.T[triangles.T]
+    points, triangles = points[used], triangles.reshape(-1, 3)
+    first, second, third = points[triangles.T]
     areas = np.linalg.norm(np.cross(second - first, third - first), axis=1) / 2
     if areas.sum() < LEAST_AREA_MM2:
         return None
-    inwards = body.grid.sample(np.array(np.gradient(smooth(level, (1.2,) * 3))[::-1]), points)
-    normals = -inwards / np.maximum(np.linalg.norm(inwards, axis=0), 1e-9)
+    inwards = body.grid.sample(np.stack(np.gradient(smooth(level, (1.2,) * 3), axis=(2, 1, 0)), -1), points)
+    normals = -inwards / np.maximum(np.linalg.norm(inwards, axis=1, keepdims=True), 1e-9)
     return Skin(points, triangles, normals, np.bincount(triangles.ravel(), np.repeat(areas / 3, 3)))

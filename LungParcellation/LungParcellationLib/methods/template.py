@@ -69,8 +69,8 @@ def along_main_direction(motion: np.ndarray) -> np.ndarray:
 
 
 def along(motion: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """[subject, gate, point]: how far each point has gone along its own direction, [3, point]."""
-    return np.einsum("sgan,an->sgn", motion, directions)
+    """[subject, gate, point]: how far each point has gone along its own direction, (point, 3)."""
+    return np.einsum("sgan,na->sgn", motion, directions)
 
 
 def correlation(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:

@@ -17,11 +17,11 @@ def motion_tensor(
 ) -> tuple[np.ndarray, list[dict[str, float]]]:
     """[subject, gate, direction, voxel] on the reference's torso, without end-exhale, and how each subject fits."""
     body, gates = motions[reference].body, max(len(motion.fields) for motion in motions)
-    points = body.grid.points()[:, body.torso]
-    shape = len(motions), gates - 1, 3, points.shape[1]
+    points = body.grid.points()[body.torso]
+    shape = len(motions), gates - 1, 3, len(points)
     if 4 * np.prod(shape) > MOST_TENSOR_BYTES:
         raise InputError(f"The cohort's motion takes more than {MOST_TENSOR_BYTES >> 30} GB. Use a larger spacing.")
-    tensor, seen, fits = np.empty(shape, np.float32), np.empty((len(motions), points.shape[1]), bool), []
+    tensor, seen, fits = np.empty(shape, np.float32), np.empty((len(motions), len(points)), bool), []
     for number, (motion, part) in enumerate(zip(motions, progress.parts(len(motions)), strict=True)):
         with blaming(f"Subject {number + 1}", len(motions) > 1):
             is_reference = number == reference
@@ -29,7 +29,7 @@ def motion_tensor(
         there, rotations, carried = match.carry(points), match.rotations(points), []
         for field in motion.fields:
             part(1)
-            carried.append(np.einsum("abn,an->bn", rotations, motion.body.grid.sample(field, there)))
+            carried.append(np.einsum("nab,na->bn", rotations, motion.body.grid.sample(field, there)))
         seen[number] = match.sees(points) | is_reference
         tensor[number] = through_breath(np.array(carried), gates)[1:] * seen[number]
         fits.append(match.figures())

@@ -115,7 +115,7 @@ class LungResults(Results):
         label_map.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
 
     def _write_skin(self, skin: methods.skin.Skin, maps: Mapping[str, np.ndarray], owner: str) -> None:
-        models.set_mesh(self.output("skin", "vtkMRMLModelNode", f"{owner} skin"), skin.points.T, skin.triangles, maps)
+        models.set_mesh(self.output("skin", "vtkMRMLModelNode", f"{owner} skin"), skin.points, skin.triangles, maps)
         ramp = self.output("ramp", "vtkMRMLColorTableNode", f"{owner} skin colours")
         models.set_ramp(ramp, np.array(RAMP), np.array(RAMP_STOPS))
         self.colour_skin(next(iter(maps)))
@@ -225,9 +225,9 @@ class RegistrationResults(LungResults):
     def write(self, found: methods.pair.Registration, options: Options) -> None:
         with self.writing(found.figures, options):
             transform = self.output("transform", "vtkMRMLGridTransformNode", "Moving to fixed")
-            transforms.set_field(transform, found.field, found.grid)
-            set_image(self.output("fixed", VOLUME, "Fixed image"), found.fixed, found.grid.ijk_to_ras)
-            set_image(self.output("warped", VOLUME, "Registered image"), found.warped, found.grid.ijk_to_ras)
+            transforms.set_field(transform, found.field)
+            set_image(self.output("fixed", VOLUME, "Fixed image"), found.fixed.values, found.fixed.ijk_to_ras)
+            set_image(self.output("warped", VOLUME, "Registered image"), found.warped.values, found.warped.ijk_to_ras)
             self._write_tables({"landmarks": found.landmarks})
 
     def _lay_out(self) -> None:

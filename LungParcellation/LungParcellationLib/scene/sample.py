@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from LungParcellationLib import methods
 from LungParcellationLib.scene.scans import add_scan
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.markups import add_markups
 
@@ -21,17 +22,17 @@ class Sample:
     lesions: Node
 
 
-def generate(voxel: float, progress: Progress) -> list[list[methods.grid.Volume]]:
+def generate(voxel: float, progress: Progress) -> list[list[Volume]]:
     """The gates of each subject, then of the patient."""
     torsos = [*methods.phantom.cohort(voxel), methods.phantom.patient(0.8 * voxel)]
     parts = progress.part(0, 1, "Generating the phantom").parts(len(torsos))
     return [torso.scan(part) for torso, part in zip(torsos, parts, strict=True)]
 
 
-def add_sample(made: list[list[methods.grid.Volume]]) -> Sample:
+def add_sample(made: list[list[Volume]]) -> Sample:
     return Sample(
         [add_scan(gates, f"Phantom {number}") for number, gates in enumerate(made[:-1], 1)],
         add_scan(made[-1], "Phantom patient 4D"),
         add_scan(made[-1][:1], "Phantom patient CT"),
-        add_markups("Fiducial", methods.phantom.patient().lesions.T, "Phantom lesions"),
+        add_markups("Fiducial", methods.phantom.patient().lesions, "Phantom lesions"),
     )

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from LungParcellationLib import methods
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, set_voxels, show_range, voxels
@@ -29,19 +29,19 @@ def to_world(node: Node | None) -> np.ndarray:
     return parent_to_world(node, "An image")
 
 
-def read_volume(node: Node, placed_by: Node | None = None) -> methods.grid.Volume:
+def read_volume(node: Node, placed_by: Node | None = None) -> Volume:
     """In the world. A sequence's items are `placed_by` its proxy. The voxels are shared, not copied."""
     values = voxels(node)
     if values is None:
         raise InputError("An image is empty. Choose a CT or MR volume.")
-    return methods.grid.Volume(values, to_world(placed_by or node) @ matrix_from(node.GetIJKToRASMatrix))
+    return Volume(values, to_world(placed_by or node) @ matrix_from(node.GetIJKToRASMatrix))
 
 
 def placing_node(scan: Node | Sequence[Node]) -> Node | None:
     return None if isinstance(scan, list | tuple) else sequences.shown_node(sequences.played_by(scan))
 
 
-def read_gates(scan: Node | Sequence[Node]) -> list[methods.grid.Volume]:
+def read_gates(scan: Node | Sequence[Node]) -> list[Volume]:
     return [read_volume(node, placing_node(scan)) for node in gate_nodes(scan)]
 
 
@@ -52,7 +52,7 @@ def set_image(node: Node, values: np.ndarray, ijk_to_ras: np.ndarray) -> Node:
     return node
 
 
-def add_scan(gates: Sequence[methods.grid.Volume], name: str) -> Node:
+def add_scan(gates: Sequence[Volume], name: str) -> Node:
     """A volume if there is one gate; otherwise a sequence with its browser."""
     first = gates[0]
     if len(gates) == 1:

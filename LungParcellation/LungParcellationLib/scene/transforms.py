@@ -13,34 +13,35 @@ from vtkmodules.vtkCommonTransforms import vtkAbstractTransform, vtkGeneralTrans
 
 from LungParcellationLib import methods
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.polydata import moved_by
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import to_vtk
 
 
-def set_field(node: Node, field: np.ndarray, grid: methods.grid.Grid) -> None:
+def set_field(node: Node, field: Volume) -> None:
     """Put under this transform, the moving image lands on the fixed one."""
-    spacing, direction, image = grid.spacing[::-1], np.eye(4), vtkImageData()
-    direction[:3, :3] = grid.ijk_to_ras[:3, :3] / spacing
-    image.SetDimensions(grid.shape[::-1])
+    grid, direction, image = field.grid, np.eye(4), vtkImageData()
+    direction[:3, :3] = grid.ijk_to_ras[:3, :3] / grid.spacing
+    image.SetDimensions(grid.size)
     image.SetOrigin(grid.ijk_to_ras[:3, 3])
-    image.SetSpacing(spacing)
-    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(field.reshape(3, -1).T.astype(float, order="C")))
+    image.SetSpacing(grid.spacing)
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(field.values.astype(float, order="C").reshape(-1, 3)))
     transform = slicer.vtkOrientedGridTransform()
     transform.SetGridDirectionMatrix(to_vtk(direction))
     transform.SetDisplacementGridData(image)
     node.SetAndObserveTransformFromParent(transform)
 
 
-def set_fields(sequence: Node, fields: np.ndarray, grid: methods.grid.Grid) -> None:
+def set_fields(sequence: Node, fields: np.ndarray, grid: Grid) -> None:
     sequence.RemoveAllDataNodes()
     sequence.SetIndexName("gate")
     sequence.SetIndexUnit("")
     for gate, field in enumerate(fields):
         node = slicer.vtkMRMLGridTransformNode()
         node.SetName(f"gate {gate}")
-        set_field(node, field, grid)
+        set_field(node, Volume(field, grid.ijk_to_ras))
         sequence.SetDataNodeAtValue(node, str(gate))
 
 
@@ -67,4 +68,4 @@ def read_transforms(
 
 
 def _moved(transform: vtkAbstractTransform, points: np.ndarray) -> np.ndarray:
-    return moved_by(transform, points.T).T.astype(np.float32)
+    return moved_by(transform, points).astype(np.float32)

@@ -6,13 +6,12 @@ shared between the two voxels of each that it passes between: two writes a colum
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Grid
 from RespiratoryGatingLib.methods.frames import Box, Frames, grey
 from RespiratoryGatingLib.methods.probe import corners
 
@@ -23,32 +22,19 @@ LEAST_WEIGHT = 0.02
 LEAST_SHARE_OF_MAXIMUM = 0.25
 
 
-@dataclass(frozen=True)
-class Grid:
-    origin: np.ndarray
-    spacing: float
-    size: np.ndarray  # along x, y, z
-
-    @classmethod
-    def around(cls, poses: np.ndarray, box: Box, spacing: float | None, volumes: int = 1) -> Grid:
-        points = corners(poses, box)
-        low, extent = points.min((0, 2)), np.ptp(points, axis=(0, 2))
-        if spacing is None:
-            pixel = np.linalg.norm(poses[0, :3, :2], axis=0).max()
-            spacing = float(np.ceil(20 * max(pixel, np.cbrt(np.prod(extent + pixel) / AUTOMATIC_VOXELS))) / 20)
-        size = np.ceil(extent / spacing) + 1
-        if size.prod() * (volumes + 8) > MOST_VOXELS or extent.max() > 2000:
-            raise InputError(
-                f"The sweep spans {' × '.join(f'{side:.0f}' for side in extent)} mm, too much for voxels of "
-                f"{spacing:g} mm. Raise the spacing, or check the poses and the calibration."
-            )
-        return cls(low, spacing, size.astype(int))
-
-    @property
-    def ijk_to_world(self) -> np.ndarray:
-        matrix = np.diag([self.spacing] * 3 + [1.0])
-        matrix[:3, 3] = self.origin
-        return matrix
+def swept_grid(poses: np.ndarray, box: Box, spacing: float | None, volumes: int = 1) -> Grid:
+    points = corners(poses, box).swapaxes(1, 2).reshape(-1, 3)
+    extent = np.ptp(points, axis=0)
+    if spacing is None:
+        pixel = np.linalg.norm(poses[0, :3, :2], axis=0).max()
+        spacing = float(np.ceil(20 * max(pixel, np.cbrt(np.prod(extent + pixel) / AUTOMATIC_VOXELS))) / 20)
+    grid = Grid.around(points, spacing)
+    if np.prod(grid.size, dtype=float) * (volumes + 8) > MOST_VOXELS or extent.max() > 2000:
+        raise InputError(
+            f"The sweep spans {' × '.join(f'{side:.0f}' for side in extent)} mm, too much for voxels of "
+            f"{spacing:g} mm. Raise the spacing, or check the poses and the calibration."
+        )
+    return grid
 
 
 class Paster:
@@ -62,7 +48,7 @@ class Paster:
         self._frames, self._maximum = frames, maximum
         self._box = Box(*cv2.boundingRect(mask.view(np.uint8)))
         self._mask = mask[self._box.slices].astype(np.float32)
-        to_voxel = np.linalg.inv(grid.ijk_to_world) @ poses
+        to_voxel = np.linalg.inv(grid.ijk_to_ras) @ poses
         to_voxel[:, :3, 3] += 1
         facing = np.abs(np.cross(to_voxel[:, :3, 0], to_voxel[:, :3, 1])).argmax(1)
         known = np.isfinite(poses).all((1, 2))
@@ -71,7 +57,7 @@ class Paster:
         self.crossed_axes = [axis for axis in range(3) if counts[self._order[axis]]]
         self._facing = np.argsort(self._order)[facing]
         self._corners = corners(to_voxel, self._box)[:, self._order]
-        self._shape = grid.size[self._order] + 2
+        self._shape = np.take(grid.size, self._order) + 2
         self._strides = np.array([self._shape[1] * self._shape[2], self._shape[2], 1])
         pixels_per_voxel = 1 / np.median(np.linalg.norm(to_voxel[known, :3, :2], axis=1), 0)
         pixels_per_voxel = np.minimum(pixels_per_voxel, (self._box.width, self._box.height))

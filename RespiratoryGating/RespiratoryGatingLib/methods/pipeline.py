@@ -155,8 +155,8 @@ def _add_gating(outcome: Outcome, seen: Observation, gating: Gating) -> None:
 def _volume_figures(volumes: Volumes) -> dict[str, Any]:
     return {
         "pasted_frames": volumes.ungated.frames,
-        "spacing_mm": volumes.grid.spacing,
-        "voxels": volumes.grid.size.tolist(),
+        "spacing_mm": volumes.grid.voxel_mm,
+        "voxels": volumes.grid.size,
         "coverage_percent": volumes.coverage_table()["measured_percent"].tolist(),
     }
 
@@ -170,7 +170,7 @@ def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> di
     values = volumes.ungated.values
     profiles = [np.abs(values.sum(others, dtype=float)) + 1e-9 for others in ((0, 1), (0, 2), (1, 2))]
     centre = np.array([np.average(np.arange(len(profile)), weights=profile) for profile in profiles]).round()
-    return {"section_axis": int(axis), "section_point": (volumes.grid.origin + volumes.grid.spacing * centre).tolist()}
+    return {"section_axis": int(axis), "section_point": volumes.grid.to_ras(centre).tolist()}
 
 
 def _frames_of_bin(exam: Examination, matrices: np.ndarray, chosen: np.ndarray) -> Recording:

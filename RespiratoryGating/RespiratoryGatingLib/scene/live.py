@@ -123,7 +123,7 @@ class LiveSession:
 
         def write(volumes: methods.volumes.Volumes) -> Node:
             node, values = _named("vtkMRMLScalarVolumeNode", "Live gated volume"), volumes.ungated.values
-            set_voxels(node, values, volumes.grid.ijk_to_world)
+            set_voxels(node, values, volumes.grid.ijk_to_ras)
             show_range(node, values.min(), values.max())
             return node
 

@@ -73,7 +73,7 @@ class GatingResults(Results):
         self._move_m_mode_cursor(0)
 
     def _write_volumes(self, volumes: methods.volumes.Volumes, options: BreathingOptions, rate: float) -> None:
-        placement = volumes.grid.ijk_to_world
+        placement = volumes.grid.ijk_to_ras
         self._write_image("volume", "Ungated volume", volumes.ungated.values, placement)
         if not volumes.gated:
             return

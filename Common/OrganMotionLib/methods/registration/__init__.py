@@ -1,11 +1,9 @@
-"""Deformable registration of volumes [k, j, i] on one grid.
+"""Affine and deformable registration of volumes."""
 
-A field is float32 [3, k, j, i] in mm, and leads from each fixed point to its moving point. Its components, like
-`spacing`, are in the order of the array's axes: k, j, i.
-"""
-
+from OrganMotionLib.methods.registration import sampling
 from OrganMotionLib.methods.registration.affine import fit_affine
+from OrganMotionLib.methods.registration.fields import invert, jacobian, warp
 from OrganMotionLib.methods.registration.pyramid import register
-from OrganMotionLib.methods.registration.sampling import Sampler, invert, jacobian, resize, smooth, warp, within
+from OrganMotionLib.methods.registration.sampling import Sampler, resize, smooth
 
-__all__ = ["Sampler", "fit_affine", "invert", "jacobian", "register", "resize", "smooth", "warp", "within"]
+__all__ = ["Sampler", "fit_affine", "invert", "jacobian", "register", "resize", "sampling", "smooth", "warp"]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.registration.sampling import Sampler, Triple, gradient, resize, shape_at, smooth, within
+from OrganMotionLib.methods.geometry import KJI, Grid, Volume
+from OrganMotionLib.methods.registration.sampling import Sampler, gradient, resize, shape_at, smooth, within
 
 VOXELS_ALONG = (16, 32)  # the longest side, at each level
 STEPS = 12
@@ -13,28 +14,31 @@ RESTRAINT = 0.02  # holds scale and shear where a narrow field of view says noth
 LEAST_OVERLAP = 0.1
 
 
-def fit_affine(
-    fixed: np.ndarray,
-    fixed_spacing: Triple,
-    moving: np.ndarray,
-    moving_spacing: Triple,
-    shifts: Sequence[np.ndarray],
-    progress: Progress = SILENT,
-) -> np.ndarray:
-    """[3, 4], from fixed to moving points, in mm from the corner of each box of maps [channel, k, j, i].
+def fit_affine(fixed: Volume, moving: Volume, shifts: Sequence[np.ndarray], progress: Progress = SILENT) -> np.ndarray:
+    """(4, 4), from fixed to moving RAS points, for maps (k, j, i, channel) on upright grids.
 
-    Each of `shifts` is tried as a start, and the best fit goes on.
+    Each of `shifts`, in RAS, is tried as a start, and the best fit goes on.
     """
-    extents = [np.multiply(fixed_spacing, fixed.shape[1:]), np.multiply(moving_spacing, moving.shape[1:])]
-    matrices = [np.column_stack([np.eye(3), shift]) for shift in shifts]
+    maps = [np.moveaxis(each.values, -1, 0) for each in (fixed, moving)]
+    extents = [each.grid.extent[KJI] for each in (fixed, moving)]
+    from_fixed, from_moving = _from_corner(fixed.grid), _from_corner(moving.grid)
+    between_corners = from_fixed[:3, 3] - from_moving[:3, 3]
+    matrices = [np.column_stack([np.eye(3), (shift + between_corners)[KJI]]) for shift in shifts]
     for number, count in enumerate(VOXELS_ALONG):
-        level = _Level(fixed, moving, extents, min(extent.max() for extent in extents) / count)
+        level = _Level(maps[0], maps[1], extents, min(extent.max() for extent in extents) / count)
         fits = []
         for matrix in matrices:
             progress(number / len(VOXELS_ALONG))
             fits.append(level.refine(matrix))
         matrices = [min(fits, key=lambda fit: fit[0])[1]]
-    return matrices[0]
+    return from_moving @ np.vstack([matrices[0], (0, 0, 0, 1)]) @ np.linalg.inv(from_fixed)
+
+
+def _from_corner(grid: Grid) -> np.ndarray:
+    """To RAS from the mm, along k, j and i, that the fit counts from the corner of an upright grid."""
+    matrix = np.eye(4)[[*KJI, 3]]
+    matrix[:3, 3] = grid.bounds[0]
+    return matrix
 
 
 class _Level:

@@ -1,16 +1,18 @@
 """Registration from coarse to fine."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 
+from OrganMotionLib.catalogue import REGISTRATIONS
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.registration import demons, sliding, slips
+from OrganMotionLib.methods.registration.fields import from_array_axes
 from OrganMotionLib.methods.registration.level import Level, local_contrast, self_similarity
-from OrganMotionLib.methods.registration.sampling import Shape, Triple, resize, shape_at, smooth
+from OrganMotionLib.methods.registration.sampling import Shape, resize, shape_at, smooth
 
 COARSEST_MM = 20.0
 FINEST_MM = 1.3
@@ -18,17 +20,15 @@ MOST_VOXELS = 1_000_000
 LEVEL_RATIO = 1.5
 NODE_VOXELS = 3
 WALL_MM = 7.0  # voxels smaller than this show the body wall apart from the organs
-STEPS = {"sliding": (16, 4), "demons": (60, 15)}  # at the coarsest level, and at the finest
 
 Stage = tuple[Level, int, Progress]
 
 
 def register(
-    fixed: np.ndarray,
-    moving: np.ndarray,
-    spacing: Triple,
+    fixed: Volume,
+    moving: Volume,
     *,
-    method: Literal["sliding", "demons"] = "sliding",
+    method: str = "sliding",
     across_modalities: bool = False,
     smoothness: float = 1.0,
     finest_mm: float | None = None,
@@ -37,28 +37,30 @@ def register(
     slides: bool = True,
     guides: tuple[np.ndarray, np.ndarray] | None = None,
     progress: Progress = SILENT,
-) -> np.ndarray:
-    """The field from `fixed` to `moving`, so that `warp(moving, field, spacing)` looks like `fixed`.
+) -> Volume:
+    """The field from `fixed` to `moving`, which share a grid, so that `warp(moving, field)` looks like `fixed`.
 
     `smoothness` scales the regularisation: raise it for noisy or streaky images. `finest_mm` is the smallest voxel
     compared; by default 1.3 mm, or more in a large volume. `weight`, from 0 to 1 on the grid, says where the images can
     be trusted. `shape` asks for the field on another grid over the same box. Between two bodies nothing `slides`, and
-    `guides` help: fixed and moving maps [channel, k, j, i] that are to be matched as they are.
+    `guides` help: fixed and moving maps (k, j, i, channel) that are to be matched as they are.
     """
-    if fixed.ndim != 3 or fixed.shape != moving.shape or min(fixed.shape) < 2:
+    pair = fixed.values, moving.values
+    if fixed.values.ndim != 3 or not fixed.grid.equals(moving.grid) or min(fixed.grid.shape) < 2:
         raise InputError("Registration needs two volumes on one grid, of at least two slices.")
-    if not (np.isfinite(fixed).all() and np.isfinite(moving).all()):
+    if not all(np.isfinite(image).all() for image in pair):
         raise InputError("An image holds values that are not numbers (NaN). Replace them with the background's value.")
-    if np.ptp(fixed) == 0 or np.ptp(moving) == 0:
+    if any(np.ptp(image) == 0 for image in pair):
         raise InputError("An image is blank, so there is nothing to register. Choose another.")
-    extent = np.multiply(spacing, fixed.shape, dtype=float)
-    grids = _grids(extent, fixed.shape, finest_mm)
-    steps = np.geomspace(*STEPS[method][::-1], len(grids))[::-1].round().astype(int)
+    solver = REGISTRATIONS[method]
+    extent = fixed.grid.array_spacing * fixed.grid.shape
+    grids = _grids(extent, fixed.grid.shape, finest_mm)
+    steps = np.geomspace(*solver.steps[::-1], len(grids))[::-1].round().astype(int)
     work = np.cumsum([0, *(steps * np.prod(grids, 1))])
     describe = self_similarity if across_modalities else local_contrast
 
     def stages() -> Iterator[Stage]:
-        pyramid = [[resize(each, grids[-1]) for each in (fixed, moving, weight) if each is not None]]
+        pyramid = [[resize(each, grids[-1]) for each in (*pair, weight) if each is not None]]
         for grid in grids[-2::-1]:
             pyramid.insert(0, [resize(each, grid) for each in pyramid[0]])
         for number, (grid, images) in enumerate(zip(grids, pyramid, strict=True)):
@@ -66,21 +68,19 @@ def register(
             target, source = (describe(image, extent / grid) for image in images[:2])
             if guides is not None:
                 target, source = (
-                    np.concatenate([features, smooth(resize(maps, grid), (0.7,) * 3)])
+                    np.concatenate([features, smooth(resize(np.moveaxis(maps, -1, 0), grid), (0.7,) * 3)])
                     for features, maps in zip((target, source), guides, strict=True)
                 )
             trust = None if weight is None else images[2]
             yield Level(target, source, extent, trust, not across_modalities and not guides), int(steps[number]), part
 
     with serial_blas():
-        if method == "sliding":
-            field = _slide(stages(), len(grids), smoothness, slides)
-        else:
-            field = _diffuse(stages(), smoothness)
-        return resize(field, shape or fixed.shape)
+        field = solver.load()(stages(), len(grids), smoothness, slides)
+        result = fixed.grid.resized(shape or fixed.grid.shape)
+        return from_array_axes(resize(field, result.shape), result)
 
 
-def _slide(stages: Iterator[Stage], count: int, smoothness: float, slides: bool) -> np.ndarray:
+def slide(stages: Iterator[Stage], count: int, smoothness: float, slides: bool) -> np.ndarray:
     field = from_rest = np.zeros((3, 1, 1, 1), np.float32)
     for number, (level, steps, progress) in enumerate(stages, 1):
         nodes = shape_at(level.extent, NODE_VOXELS * level.voxel, level.shape)
@@ -95,7 +95,7 @@ def _slide(stages: Iterator[Stage], count: int, smoothness: float, slides: bool)
     return sliding.unfold(field, level.extent / nodes)
 
 
-def _diffuse(stages: Iterator[Stage], smoothness: float) -> np.ndarray:
+def diffuse(stages: Iterator[Stage], _count: int, smoothness: float, _slides: bool) -> np.ndarray:
     field = np.zeros((3, 1, 1, 1), np.float32)
     for level, steps, progress in stages:
         field = demons.refine(level, resize(field, level.shape), smoothness, steps, progress)

@@ -66,15 +66,6 @@ def within(places: np.ndarray, shape: Shape) -> np.ndarray:
     return np.logical_and.reduce([(along >= -0.5) & (along <= n - 0.5) for along, n in zip(places, shape, strict=True)])
 
 
-def warp(moving: np.ndarray, field: np.ndarray, spacing: Triple, outside: float | None = None) -> np.ndarray:
-    """`moving` as the fixed image sees it, in float32. Beyond its edge lies `outside`, or by default more edge."""
-    places = displaced(field, spacing)
-    warped = Sampler(moving)(places)
-    if outside is not None:
-        warped[~within(places, moving.shape)] = outside
-    return warped
-
-
 def compose(first: np.ndarray, then: np.ndarray, spacing: Triple) -> np.ndarray:
     """The field that leads where `first` and `then` lead, one after the other."""
     places = displaced(first, spacing)

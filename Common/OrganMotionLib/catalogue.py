@@ -1,0 +1,34 @@
+"""Tables of methods. An entry names its function as text, so that options can list it without loading it."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Method:
+    function: str  # as "package.module:name"
+    about: str  # follows the method's name in a sentence
+
+    def load(self) -> Callable[..., Any]:
+        return pkgutil.resolve_name(self.function)
+
+
+def about(table: Mapping[str, Method]) -> str:
+    return "; ".join(f"{name} {method.about}" for name, method in table.items()) + "."
+
+
+@dataclass(frozen=True)
+class Registration(Method):
+    """`function(stages, count, smoothness, slides)` takes the pyramid's levels, and returns the field."""
+
+    steps: tuple[int, int]  # at the coarsest level, and at the finest
+
+
+REGISTRATIONS = {
+    "sliding": Registration(
+        "OrganMotionLib.methods.registration.pyramid:slide", "lets organs slip along the body wall", steps=(16, 4)
+    ),
+    "demons": Registration("OrganMotionLib.methods.registration.pyramid:diffuse", "is the paper's", steps=(60, 15)),
+}
