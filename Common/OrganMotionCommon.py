@@ -5,6 +5,7 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
+from OrganMotionLib.gui import captions
 from OrganMotionLib.gui.guards import guard
 
 
@@ -16,3 +17,4 @@ class OrganMotionCommon(ScriptedLoadableModule):
         parent.contributors = ["OrganMotion contributors"]
         parent.hidden = True
         guard(slicer.mrmlScene)
+        captions.watch(slicer.mrmlScene)

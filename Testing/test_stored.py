@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. The files were made from the phantoms; never remake them."""
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -18,14 +19,18 @@ from FetalVolumePDMLib.scene.shape_model import ModelResults
 from LungParcellationLib.export import export as lung_export
 from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.scene.results import MarkerResults, ParcellationResults
-from OrganMotionLib.scene import host
+from LungParcellationLib.scene.scans import read_volume
+from OrganMotionLib.scene import folders, host, sequences
+from OrganMotionLib.scene.runs import FORMAT_VERSION
 from OrganMotionLib.scene.volumes import voxels
 from RespiratoryGatingLib.export import export as gating_export
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.options import SweepOptions
 from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.scene.results import GatingResults
+from scenes import tree
 
+NOT_FIGURES = ("version", "format_version", "options")
 RELEASES = sorted(Path(__file__).with_name("Stored").iterdir())
 every_release = pytest.mark.parametrize("stored", RELEASES, ids=lambda folder: folder.name)
 
@@ -35,6 +40,10 @@ def test_scene(stored):
     assert host.scene().ReadFromMRB(str(stored / "gating.mrb"), True)
     results = GatingResults(slicer.util.getNode("Gating results"))
     assert results["volumes"].GetNumberOfDataNodes() == 3 and voxels(results["volume"]).any()
+    assert results.kept and results.summary["format_version"] == FORMAT_VERSION
+    assert {"Gated volume", "Ungated volume", "Breathing signal"} <= set(tree()[results.label])
+    picture, frame = (read_volume(node).grid for node in (results["picture"], sequences.proxy_of(results.inputs[0])))
+    assert picture.spacing[:2] == pytest.approx(frame.spacing[:2], rel=1e-4)
     again = RespiratoryGatingLogic().build_sweep(results.inputs, SweepOptions(**results.summary["options"]))
     assert np.corrcoef(again.signal["amplitude"], results.signal["amplitude"])[0, 1] > 0.99
 
@@ -93,5 +102,11 @@ def test_scene_of_the_panels(stored, tmp_path):
     ):
         (node,) = kind.nodes()
         assert all(map(node.GetNodeReference, node.GetParameter("outputs").split()))
-        export(kind(node), tmp_path, overwrite=True)
+        stored_figures = json.loads(node.GetParameter("summary"))
+        export(results := kind(node), tmp_path, overwrite=True)
+        assert results.folder == folders.folder_of(results.outputs.popitem()[1], "Run")
+        stored_figures |= {"format_version": FORMAT_VERSION}
+        assert results.summary | stored_figures == results.summary
+        figures = {key: value for key, value in stored_figures.items() if key not in NOT_FIGURES}
+        assert results.figures.written() | figures == results.figures.written()
         assert (tmp_path / file).stat().st_size > 1000

@@ -27,7 +27,7 @@ def export(results: CBCTResults, folder: str | Path, *, overwrite: bool = False,
     title = "4D CBCT" if results["volumes"] else "CBCT" if results["volume"] else "Breathing from CBCT projections"
     with exporting(results, title, folder, overwrite, scene) as out:
         if signal := results.signal:
-            if "breaths_per_minute" not in results.summary:  # sorted by a phase file, with no times
+            if not results.figures.is_timed:  # sorted by a phase file, with no times
                 del signal["time_s"]
             out.write_table("signal.csv", signal)
             formats.rtk.write_phases(out.folder / "phases.txt", signal["phase"])
@@ -52,22 +52,24 @@ def _signal_figure(results: CBCTResults) -> Figure:
     figure = signal_figure(results, signal, "shroud", vmin=-1, vmax=1)
     strip, curve = figure.axes
     strip.plot(signal["time_s"] - signal["time_s"][0], depth_in_shroud(signal["amplitude"]), color="tab:orange")
-    if "breaths_per_minute" not in results.summary:
+    if not results.figures.is_timed:
         curve.set_xlabel("Projection")
     return figure
 
 
 def _bins_figure(results: CBCTResults) -> Figure:
-    gaps = results.summary.get("largest_gap_per_bin")
+    gaps = results.figures.largest_gap_per_bin
+    assert results.figures.breathing
     figure, axes = report.plots.panels(2.6, columns=2 if gaps else 1)
-    report.plots.plot_bins(axes[0], results.summary["frames_per_bin"], "Projections")
+    report.plots.plot_bins(axes[0], results.figures.breathing.frames_per_bin, "Projections")
     if gaps:
         report.plots.plot_bins(axes[1], gaps, "Largest gap (°)")
     return figure
 
 
 def _gated_figure(results: CBCTResults) -> Figure:
-    ungated, gated, point = results["volume"], sequences.items(results["volumes"]), results.summary["section_point"]
+    assert results.figures.volume
+    ungated, gated, point = results["volume"], sequences.items(results["volumes"]), results.figures.volume.section_point
     shown = {"All projections": ungated, "Bin 0": gated[0], f"Bin {len(gated) // 2}": gated[len(gated) // 2]}
     placement, (low, high) = matrix_from(ungated.GetIJKToRASMatrix), window(own_voxels(ungated))
     i, j, k = np.rint(np.linalg.solve(placement, [*point, 1])[:3]).astype(int)
@@ -80,7 +82,7 @@ def _gated_figure(results: CBCTResults) -> Figure:
         axes.plot([columns - 1 - i] * 2, line, color="gold", linewidth=0.8, scalex=False, scaley=False)
         values = Volume(own_voxels(node), placement).at(point - np.outer(below, [0, 0, 1]))
         profile.plot(below + reach, values, label=title)
-    profile.set(xlabel="Distance towards the feet (mm)", ylabel=results.summary["options"]["units"])
+    profile.set(xlabel="Distance towards the feet (mm)", ylabel=results.options["units"])
     profile.legend(frameon=False)
     return figure
 

@@ -15,8 +15,9 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host, sequences
+from OrganMotionLib.scene import host, inputs, sequences
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Into
 from OrganMotionLib.scene.tables import add_table, cells_of
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, voxels
 
@@ -40,30 +41,30 @@ class CBCTSortingLogic:
         geometry: Node | None = None,
         signal: Node | None = None,
         trace: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
         progress: Progress = SILENT,
     ) -> CBCTResults:
         job = self.reconstruct_job(projections, options or CBCTOptions(), geometry, signal, trace, into)
         return job.run(progress)
 
-    def compare(
-        self, volume: Node, reference: Node, line: Node | None = None, into: Node | None = None
-    ) -> ComparisonResults:
+    def compare(self, volume: Node, reference: Node, line: Node | None = None, into: Into = None) -> ComparisonResults:
         return self.compare_job(volume, reference, line, into).run()
 
     def load_job(self, path: str | Path, geometry: str | Path | None = None, name: str = "Projections") -> Job[Node]:
         """The node gets `name`, not its file's, which may be the patient's."""
         source, xml = existing(path), existing(geometry) if geometry else None
-        return Job(
+        return inputs.job(
             lambda progress: formats.reading.read_scan(source, xml, progress.part(0, 1, "Reading")),
-            lambda scan: scans.add_scan(scan, name),
+            scans.add_scan,
+            name,
         )
 
     def sample_job(self) -> Job[Node]:
         """A generated half-fan scan of a breathing chest."""
-        return Job(
-            lambda progress: methods.phantom.scan(progress=progress.part(0, 1, "Generating the phantom")),
-            lambda phantom: scans.add_scan(phantom.scan, "Phantom projections"),
+        return inputs.job(
+            lambda progress: methods.phantom.scan(progress=progress.part(0, 1, "Generating the phantom")).scan,
+            scans.add_scan,
+            "Phantom projections",
         )
 
     def load_geometry(self, path: str | Path) -> Node:
@@ -112,7 +113,7 @@ class CBCTSortingLogic:
         geometry: Node | None = None,
         signal: Node | None = None,
         trace: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[CBCTResults]:
         scan = _read(projections, geometry)
         tables = [cells_of(table) if table else None for table in (signal, trace)]
@@ -121,11 +122,11 @@ class CBCTSortingLogic:
             given, reference = (None if table is None else _external(table, options) for table in tables)
             return methods.pipeline.run(scan, options, given, reference, progress)
 
-        inputs = {"projections": projections, "geometry_table": geometry, "signal": signal, "trace": trace}
-        return CBCTResults.job(compute, into, options, **{name: [node] for name, node in inputs.items()})
+        sources = {"projections": projections, "geometry_table": geometry, "signal": signal, "trace": trace}
+        return CBCTResults.job(compute, into, options, **{name: [node] for name, node in sources.items()})
 
     def compare_job(
-        self, volume: Node | None, reference: Node | None, line: Node | None = None, into: Node | None = None
+        self, volume: Node | None, reference: Node | None, line: Node | None = None, into: Into = None
     ) -> Job[ComparisonResults]:
         """`line` is a markups line. Without one, the profile runs head to foot where the volumes differ most."""
         first, second, ends = _placed_volume(volume), _placed_volume(reference), None
@@ -133,7 +134,13 @@ class CBCTSortingLogic:
             if line.GetNumberOfDefinedControlPoints() < 2:
                 raise InputError("The line needs both its ends. Place them, or choose no line.")
             ends = np.array([line.GetNthControlPointPositionWorld(end) for end in (0, 1)])
-        return ComparisonResults.job(lambda _: methods.comparison.compare(first, second, ends), into)
+        return ComparisonResults.job(
+            lambda _: methods.comparison.compare(first, second, ends),
+            into,
+            compared=[volume],
+            reference=[reference],
+            line=[line],
+        )
 
 
 def _read(projections: Node, geometry: Node | None) -> methods.scan.Scan:

@@ -9,17 +9,19 @@ from CBCTSortingLib.logic import CBCTSortingLogic
 from CBCTSortingLib.options import CBCTOptions
 from CBCTSortingLib.scene import scans
 from CBCTSortingLib.scene.results import CBCTResults, ComparisonResults, show_sections
-from OrganMotionLib.gui.page import in_words
+from OrganMotionLib.gui.labels import in_words
 from OrganMotionLib.gui.panel import Panel
+from OrganMotionLib.gui.placing import Placer
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.overlays import hide_overlays
+from OrganMotionLib.scene.results import Results, Shown
 
 
 class CBCTSortingWidget(Panel):
     options_type, results_type, exporter = CBCTOptions, CBCTResults, export
-    selectors = ("projections", "geometry_table", "signal", "trace", "compared", "reference", "line", "results")
+    selectors = ("projections", "geometry_table", "signal", "trace", "compared", "reference", "line")
 
     def build(self) -> None:
         super().build()
@@ -27,6 +29,7 @@ class CBCTSortingWidget(Panel):
         self._preview: Node | None = None
         self.ui.geometry_table.addAttribute("vtkMRMLTableNode", scans.GEOMETRY)
         self.binder.on_picked["projections"] = lambda nodes: self._use(nodes[0] if nodes else None)
+        self._line = Placer(self, "line", "Line", "Profile line", lambda: None)
         self.on_click(
             sample=lambda: self.start(logic.sample_job, self._use),
             open_files=lambda: self._load(qt.QFileDialog.getOpenFileName(self.form, _("Stack of projections"))),
@@ -37,19 +40,25 @@ class CBCTSortingWidget(Panel):
             compare=self._compare,
         )
 
+    def input_selectors(self) -> list[str]:
+        return ["projections", "geometry_table", "signal", "trace"]
+
+    def restore(self, results: Results) -> None:
+        super().restore(results)
+        self._offer_comparison(results)
+
     def why_not_ready(self) -> str:
         return self.logic.why_not_ready(*self._inputs(), self.binder.chosen("signal"))
 
     def show_state(self) -> None:
         super().show_state()
-        ui, results, busy = self.ui, self.results, self.runner.busy
+        ui, busy = self.ui, self.runner.busy
         if not busy and self._preview is not None:
             preview, self._preview = self._preview, None
             host.remove_node(preview)
         ui.compare.enabled = not busy
-        gated, compared = results["browser"] if results else None, self.binder.chosen("comparison")
-        ui.gated_player.setMRMLSequenceBrowserNode(gated)
-        ui.gated_player.visible = gated is not None
+        compared = self.binder.chosen("comparison")
+        self._line.show_state(has_image=self.binder.chosen("compared") is not None)
         ui.measures.text = in_words(ComparisonResults(compared).facts) if compared else ""
         ui.estimate.text = ""
         projections, options, geometry = self._inputs()
@@ -60,7 +69,9 @@ class CBCTSortingWidget(Panel):
             ui.estimate.text = describe.estimate(plan)
 
     def job(self) -> Job[CBCTResults]:
-        return self.logic.reconstruct_job(*self._inputs(), *map(self.binder.chosen, ("signal", "trace", "results")))
+        return self.logic.reconstruct_job(
+            *self._inputs(), self.binder.chosen("signal"), self.binder.chosen("trace"), self.shown()
+        )
 
     def apply(self) -> None:
         """The preview is shown while the job runs, and goes when it ends."""
@@ -74,6 +85,7 @@ class CBCTSortingWidget(Panel):
             return self.logic.preview_job(*self._inputs())
 
         def previewed(preview: Node) -> None:
+            hide_overlays()
             show_sections(preview)
             self.start(jobs.pop, self.finished)
             self._preview = preview
@@ -81,22 +93,29 @@ class CBCTSortingWidget(Panel):
         self.start(preview_job, previewed)
 
     def finished(self, results: Results) -> None:
-        for role, output in (("compared", "volumes_proxy"), ("reference", "volume")):
-            self.binder.choose(role, [self.binder.chosen(role) or results[output]])
+        if results.node is not self.binder.chosen("results") or not self.binder.chosen("compared"):
+            self._offer_comparison(results)
         super().finished(results)
+
+    def _offer_comparison(self, results: Results) -> None:
+        self.binder.choose("compared", [results["volumes_proxy"]])
+        self.binder.choose("reference", [results["volume"]])
+        self.binder.choose("comparison", [])
 
     def _inputs(self) -> tuple[Node, CBCTOptions, Node]:
         return self.binder.chosen("projections"), self.binder.options(), self.binder.chosen("geometry_table")
 
     def _use(self, node: Node | None) -> None:
         """Another scan gets results of its own, and none of the earlier one's geometry or signals."""
-        for role in ("results", "signal", "trace", "compared", "reference", "comparison"):
+        self.show_run(None)
+        for role in ("signal", "trace", "compared", "reference", "comparison"):
             self.binder.choose(role, [])
         self.binder.choose("projections", [node])
         self.binder.choose("geometry_table", [node and scans.geometry_of(node)])
         if node is not None:
             if scans.is_timed(node):  # a rate typed for another scan must not replace these times
                 self.binder.set_options({"fps": None})
+            hide_overlays()
             views.show_frames(sequences.shown_node(node))
 
     def _load(self, path: str) -> None:
@@ -108,5 +127,7 @@ class CBCTSortingWidget(Panel):
             self.binder.choose("comparison", [results.node])
             results.show()
 
-        roles = ("compared", "reference", "line", "comparison")
-        self.start(lambda: self.logic.compare_job(*map(self.binder.chosen, roles)), compared)
+        roles = ("compared", "reference", "line")
+        shown = Shown(self.binder.chosen("comparison"), {role: self.binder.nodes(role) for role in roles}, {})
+        volume, reference, line = map(self.binder.chosen, roles)
+        self.start(lambda: self.logic.compare_job(volume, reference, line, shown), compared)

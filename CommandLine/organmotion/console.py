@@ -68,4 +68,6 @@ def until_stopped(duration: float | None) -> Iterator[Callable[[], bool]]:
 
 
 def tell(facts: Mapping[str, str], notes: Sequence[str] = ()) -> None:
-    typer.echo("\n".join([*(f"{name}: {value}" for name, value in facts.items()), *notes]))
+    typer.echo(
+        "\n".join([*(f"Caution: {note}" for note in notes), *(f"{name}: {value}" for name, value in facts.items())])
+    )

@@ -31,7 +31,6 @@ def run_gating(
 ) -> None:
     from RespiratoryGatingLib.export import export
     from RespiratoryGatingLib.logic import RespiratoryGatingLogic
-    from RespiratoryGatingLib.scene.recordings import parts_of
 
     logic = RespiratoryGatingLogic()
     table = logic.load_trace(trace) if trace else None
@@ -44,4 +43,4 @@ def run_gating(
     else:
         job = logic.breathing_job(frames, options, table)
     results = job.run(progress.part(0.2, 0.9))
-    output.write(export, results, progress, [table, *(part for node in frames for part in parts_of(node))])
+    output.write(export, results, progress, [table, *frames])

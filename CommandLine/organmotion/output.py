@@ -21,6 +21,7 @@ class Output:
     out: Out
     scene: Annotated[bool, typer.Option("--scene", help="Add scene.mrb, laid out for viewing in Slicer.")] = False
     overwrite: Overwrite = False
+    label: Annotated[str, typer.Option(help="What to call the run in the report, the summary and the scene.")] = ""
 
     @property
     def keeps_sources(self) -> bool:
@@ -29,6 +30,8 @@ class Output:
     def write(self, export: Callable[..., None], results: Any, progress: Progress, sources: Iterable[Any] = ()) -> None:
         """`sources` are the nodes that were loaded, which stay out of a saved scene."""
         progress.part(0.9, 1, "Writing")
+        if self.label:
+            results.label = self.label
         if self.scene and not self.keeps_sources:
             remove_sources(sources)
         export(results, self.out, overwrite=self.overwrite, scene=self.scene or self.keeps_sources)
@@ -48,8 +51,7 @@ class FramesOutput(Output):
 
 
 def remove_sources(nodes: Iterable[Any]) -> None:
-    from OrganMotionLib.scene import host, sequences
+    from OrganMotionLib.scene import host, inputs
 
-    for node in filter(None, nodes):
-        host.remove_node((node.IsA("vtkMRMLSequenceNode") and sequences.browser_of(node)) or node)
-        host.remove_node(node)
+    for node in filter(host.is_present, nodes):
+        inputs.unload(node)

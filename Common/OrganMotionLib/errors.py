@@ -8,6 +8,22 @@ class InputError(Exception):
     """Something that the user can mend. The message names the cause and the way out."""
 
 
+class PathError(InputError):
+    """Its message holds a path, which may name the patient."""
+
+    def __init__(self, message: str, path: object) -> None:
+        super().__init__(message)
+        self.path = str(path)
+
+
+def for_the_log(error: BaseException) -> str:
+    """The message without any path."""
+    if isinstance(error, OSError):
+        return error.strerror or type(error).__name__
+    paths = (each.path for each in (error, error.__cause__) if isinstance(each, PathError))
+    return str(error).replace(next(paths, "…"), "…")
+
+
 class WriteFailed(InputError):
     def __init__(self, name: str) -> None:
         super().__init__(f"Could not write {name}. Check that the disk has room, and that the folder is writable.")

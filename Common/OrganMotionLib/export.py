@@ -12,9 +12,11 @@ import numpy as np
 
 from OrganMotionLib import formats, report
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.trajectory import table_of
 from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.tables import columns_of
+from OrganMotionLib.scene.targets import read_trajectories
 from OrganMotionLib.scene.volumes import own_voxels
 
 if TYPE_CHECKING:
@@ -50,13 +52,18 @@ def exporting(results: Results, title: str, folder: str | Path, overwrite: bool,
         raise InputError("There are no results to export yet. Run the job first.")
     with report.folder.result_folder(Path(folder), overwrite, summary) as staging:
         yield (export := Export(results, staging))
+        if trajectories := read_trajectories(results):
+            formats.tables.write_table(staging / "trajectory.csv", table_of(trajectories), missing="")
+            export.figures = {"Where each target goes.": report.plots.trajectory_figure(trajectories)} | export.figures
         report.page.write_page(
             staging / "report.html",
             title,
+            run=", ".join(filter(None, [results.label, results.date[:16].replace("T", " ")])),
             facts=results.facts,
+            checks={check.measure: check.in_words() for check in results.figures.verification.values()},
             notes=results.notes,
             figures=export.figures,
-            options=summary["options"],
+            options=results.options,
             links=export.links,
         )
         if scene:
@@ -71,6 +78,6 @@ def signal_figure(results: Results, signal: Mapping[str, np.ndarray], strip: str
     report.plots.plot_image(above, own_voxels(results[strip])[0], "", aspect="auto", extent=extent, **style)
     if results["trace"]:
         curve.plot(*columns_of(results["trace"]).values(), color="0.6", linewidth=1, label="external trace")
-    report.plots.plot_signal(curve, signal, results.summary)
+    report.plots.plot_signal(curve, signal, results.figures.breathing)
     curve.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
     return figure

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import PathError
 
 
 def existing(path: str | Path, folder_too: bool = True) -> Path:
     if not (Path(path).exists() if folder_too else Path(path).is_file()):
-        raise InputError(f"There is no {'file or folder' if folder_too else 'file'} {path}.")
+        raise PathError(f"There is no {'file or folder' if folder_too else 'file'} {path}.", path)
     return Path(path)
 
 

@@ -32,7 +32,7 @@ def export(
     if not all(results[role] for role in (*NODE_FILES, "outlines")):
         raise InputError("There are no results to export, or some were deleted. Fit the contours first.")
     if image:
-        results.note_inputs(image=[image])
+        results.note_inputs({"image": [image]})
     with exporting(results, "Foetal liver volume", folder, overwrite, scene) as out:
         out.write_nodes(NODE_FILES)
         surface = methods.mesh.Mesh(*models.mesh_of(results["surface"]))
@@ -76,15 +76,15 @@ def _surface_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figur
 
 
 def _sections_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figure:
-    summary, outlines = results.summary, columns_of(results["outlines"])
-    named = {f"Section {number}": entry for number, entry in enumerate(summary["section_planes"][:MOST_SECTIONS], 1)}
-    named |= {f"Check {number}": entry for number, entry in enumerate(summary["checks"][:MOST_SECTIONS], 1)}
+    figures, outlines = results.figures, columns_of(results["outlines"])
+    named = {f"Section {number}": entry for number, entry in enumerate(figures.section_planes[:MOST_SECTIONS], 1)}
+    named |= {f"Check {number}": entry for number, entry in enumerate(figures.checks[:MOST_SECTIONS], 1)}
     rows = -(-len(named) // 4)
     figure, panels = report.plots.panels(3 * rows, rows, min(len(named), 4), sharex=True, sharey=True)
     loops = np.column_stack([outlines[axis] for axis in "ras"]).reshape(outlines["contour"].max(), -1, 3)
     for axes, (title, entry) in zip(panels, named.items(), strict=False):
         plane = results.plane(entry)
-        drawn = loops[np.abs((loops - plane.origin) @ plane.normal).mean(1) < 0.02 * summary["length_mm"]]
+        drawn = loops[np.abs((loops - plane.origin) @ plane.normal).mean(1) < 0.02 * figures.length_mm]
         for colour, shown in (("tab:orange", drawn), ("tab:blue", surface.cut(plane.origin, plane.normal).loops())):
             for loop in shown:
                 axes.fill(*plane.axes[:2] @ (loop - plane.origin).T, fill=False, edgecolor=colour, linewidth=1.4)
@@ -95,14 +95,15 @@ def _sections_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figu
 
 
 def _chart_figure(results: VolumeResults) -> Figure:
-    summary, chart = results.summary, columns_of(results["growth"])
+    figures, chart = results.figures, columns_of(results["growth"])
     figure, (axes,) = report.plots.panels(3.5)
     axes.fill_between(chart["weeks"], chart["p5_ml"], chart["p95_ml"], color="0.88")
     axes.plot(chart["weeks"], chart["mean_ml"], color="tab:blue")
-    weeks = summary["options"]["weeks"]
-    axes.plot([weeks, weeks], summary["interval_ml"], "_-", weeks, summary["volume_ml"], "o", color="tab:red")
+    weeks = results.options["weeks"]
+    assert figures.growth
+    axes.plot([weeks, weeks], figures.interval_ml, "_-", weeks, figures.volume_ml, "o", color="tab:red")
     axes.set(xlabel="Gestational age (weeks)", ylabel="Liver volume (mL)")
-    axes.set_title(summary["chart"], parse_math=False)
+    axes.set_title(figures.growth.chart, parse_math=False)
     return figure
 
 

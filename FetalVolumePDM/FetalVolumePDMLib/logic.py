@@ -18,7 +18,10 @@ from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.options import Options
 from OrganMotionLib.paths import existing
 from OrganMotionLib.scene import host, markups, models, segmentations
+from OrganMotionLib.scene import inputs as loaded
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Into
+from OrganMotionLib.scene.runs import Inputs
 from OrganMotionLib.scene.tables import add_table, cells_of
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
@@ -41,7 +44,7 @@ class FetalVolumePDMLogic:
         model: Node | None = None,
         left_out: Sequence[Node] = (),
         chart: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
         progress: Progress = SILENT,
     ) -> VolumeResults:
         return self.measure_job(contours, options or FitOptions(), model, left_out, chart, into).run(progress)
@@ -65,9 +68,9 @@ class FetalVolumePDMLogic:
 
     def fingerprint(self, contours: Sequence[Node], left_out: Sequence[Node], model: Node | None) -> list[float]:
         """What `VolumeResults.is_of` knows a fit's inputs by."""
-        fitted, summary = _drawn(contours, left_out), ModelResults(model).summary if model else {}
+        fitted, shapes = _drawn(contours, left_out), ModelResults(model).figures if model else None
         numbers = [number for node in [*fitted, *_drawn(left_out)] for number in inputs.fingerprint(node)]
-        return [len(fitted), *numbers, 0 if summary.get("synthetic_prior", True) else summary["mean_volume_ml"]]
+        return [len(fitted), *numbers, shapes.mean_volume_ml if shapes and not shapes.synthetic_prior else 0]
 
     def measure_job(
         self,
@@ -76,7 +79,7 @@ class FetalVolumePDMLogic:
         model: Node | None = None,
         left_out: Sequence[Node] = (),
         chart: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[VolumeResults]:
         """A node among `left_out` is only compared with the fit, even if it is among `contours` too."""
         refuse(self.why_not_ready(contours, left_out))
@@ -91,12 +94,12 @@ class FetalVolumePDMLogic:
             own_chart = None if table is None else methods.growth.chart_from(table, options.chart_name)
             prior = shapes or methods.phantom.prior()
             outcome = methods.pipeline.measure(prior, loops, options, check_loops, own_chart, progress)
-            return outcome, [owned[number - 1][0] for number in outcome.figures["flagged_contours"]]
+            return outcome, [owned[number - 1][0] for number in outcome.figures.flagged_contours]
 
         def write(computed: tuple[methods.pipeline.Outcome, list[Node]]) -> VolumeResults:
-            (outcome, flagged), results = computed, VolumeResults.into(into)
-            results.write(outcome, options, fingerprint)
-            results.note_inputs(contours=contours, left_out=left_out, model=[model], chart=[chart])
+            outcome, flagged = computed
+            sources: Inputs = {"contours": contours, "left_out": left_out, "model": [model], "chart": [chart]}
+            results = VolumeResults.written(into, sources, outcome, options, fingerprint)
             for node in fitted:
                 if node.IsA(inputs.CURVE):
                     drawing.flag(node, node in flagged)
@@ -140,13 +143,13 @@ class FetalVolumePDMLogic:
                     meshes.append(methods.training.solid(*formats.livers.read_surface(path, segment)))
             return meshes
 
-        def write(meshes: list[methods.mesh.Mesh]) -> list[Node]:
+        def write(meshes: list[methods.mesh.Mesh], _label: str) -> list[Node]:
             nodes = [host.add_node("vtkMRMLModelNode", f"Liver {number + 1}") for number in range(len(meshes))]
             for node, mesh in zip(nodes, meshes, strict=True):
                 models.set_mesh(node, mesh.points, mesh.triangles)
             return nodes
 
-        return Job(compute, write)
+        return loaded.job(compute, write, "Livers")
 
     def load_contours(self, paths: Sequence[str | Path], name: str = "Contour") -> list[Node]:
         """The curves of .mrk.json files, and the segments of label files. Nodes get `name`, not their file's."""
@@ -162,10 +165,11 @@ class FetalVolumePDMLogic:
             raise InputError("There are no closed curves or segments in the file. Draw each section as a closed curve.")
         if len(loops) > methods.sections.MOST_CONTOURS:
             raise InputError(methods.sections.TOO_MANY)
-        nodes = drawing.add_contours(loops, name)
-        for number, (mask, ijk_to_ras) in enumerate(masks, 1):
-            nodes.append(host.add_node(inputs.SEGMENTATION, f"{name} slices {number}"))
-            segmentations.set_labels(nodes[-1], mask, ijk_to_ras, {1: ("Liver", LIVER_COLOUR)})
+        with loaded.loading(f"{name}s"):
+            nodes = drawing.add_contours(loops, name)
+            for number, (mask, ijk_to_ras) in enumerate(masks, 1):
+                nodes.append(host.add_node(inputs.SEGMENTATION, f"{name} slices {number}"))
+                segmentations.set_labels(nodes[-1], mask, ijk_to_ras, {1: ("Liver", LIVER_COLOUR)})
         return nodes
 
     def load_chart(self, path: str | Path) -> Node:
@@ -181,14 +185,14 @@ class FetalVolumePDMLogic:
             loops = methods.protocol.draw_scheme(liver, 2, np.random.default_rng(0))
             return methods.phantom.image(liver), methods.protocol.long_axis(liver), loops
 
-        def write(sample: tuple) -> tuple[Node, Node, list[Node]]:
+        def write(sample: tuple, label: str) -> tuple[Node, Node, list[Node]]:
             picture, ends, loops = sample
-            image = host.add_node("vtkMRMLScalarVolumeNode", "Phantom ultrasound")
+            image = host.add_node("vtkMRMLScalarVolumeNode", label)
             set_voxels(image, picture.values, picture.ijk_to_ras)
             show_range(image, 0, 220)
             return image, drawing.add_long_axis(ends), drawing.add_contours(loops)
 
-        return Job(compute, write)
+        return loaded.job(compute, write, "Phantom ultrasound")
 
     def protocol_plane(
         self, long_axis: Node | None, contours: Sequence[Node]
@@ -213,8 +217,7 @@ def _closed_curves(path: Path) -> list[np.ndarray]:
 
 
 def _add_model(model: methods.model.ShapeModel, options: Options | None = None) -> ModelResults:
-    results = ModelResults.into(
-        host.add_node("vtkMRMLScriptedModuleNode", "Synthetic prior") if model.synthetic else None
-    )
-    results.write(model, options or Options())
+    results = ModelResults.written(None, {}, model, options or Options())
+    if model.synthetic:
+        results.label = host.free_name("Synthetic prior")
     return results

@@ -24,8 +24,9 @@ from LungParcellationLib.scene.results import MarkerResults, ParcellationResults
 from OrganMotionLib.errors import InputError, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host, markups, sequences, texts
+from OrganMotionLib.scene import host, inputs, markups, sequences, texts
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Into
 
 Scan = Node | Sequence[Node] | str | Path
 Outcome = TypeVar("Outcome")
@@ -84,9 +85,10 @@ class LungParcellationLogic:
     def load_job(self, paths: Sequence[str | Path], name: str = "Subject") -> Job[Node]:
         """One scan, from a file, a folder, or a file a gate. It gets `name`: the file's may be the patient's."""
         files = [existing(path) for path in paths]
-        return Job(
+        return inputs.job(
             lambda progress: formats.scans.read_gates(files, progress.part(0, 1, "Reading")),
-            lambda gates: scans.add_scan(gates, name),
+            scans.add_scan,
+            name,
         )
 
     def load_template(self, path: str | Path) -> Node:
@@ -94,7 +96,7 @@ class LungParcellationLogic:
         return templates.set_template(host.add_node(texts.TEXT, "Motion template"), data)
 
     def load_transforms(self, path: str | Path) -> Node:
-        return sequences.load_sequence(existing(path), "Ready transforms")
+        return sequences.add_sequence(sequences.read_sequence(existing(path)), "Ready transforms")
 
     def load_points(self, path: str | Path, name: str) -> Node:
         """From a .mrk.json file or a table."""
@@ -151,14 +153,20 @@ class LungParcellationLogic:
         moving: Node,
         options: RegisterOptions,
         landmarks: Sequence[Node] = (),
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[RegistrationResults]:
         """`landmarks` are the fixed and the moving point list."""
         refuse(self.why_not_register(fixed, moving, landmarks))
         images = scans.read_volume(fixed), scans.read_volume(moving)
         pairs = (markups.world_points(landmarks[0]), markups.world_points(landmarks[1])) if landmarks else None
         return RegistrationResults.job(
-            _serial(partial(methods.pair.register_pair, *images, options, pairs)), into, options
+            _serial(partial(methods.pair.register_pair, *images, options, pairs)),
+            into,
+            options,
+            fixed=[fixed],
+            moving=[moving],
+            fixed_landmarks=landmarks[:1],
+            moving_landmarks=landmarks[1:],
         )
 
     def parcellation_job(
@@ -166,7 +174,7 @@ class LungParcellationLogic:
         subjects: Sequence[Scan],
         options: ParcellationOptions,
         ready_transforms: Sequence[Node | None] = (),
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[ParcellationResults]:
         """`ready_transforms` has a sequence of transforms, or None, for each subject."""
         parcellate = self._parcellator(subjects, options, ready_transforms)
@@ -175,7 +183,7 @@ class LungParcellationLogic:
             found = parcellate(progress)
             return found, formats.template_file.to_bytes(found.template)
 
-        return ParcellationResults.job(_serial(compute), into, options)
+        return ParcellationResults.job(_serial(compute), into, options, **_cohort(subjects, ready_transforms))
 
     def marker_job(
         self,
@@ -185,7 +193,7 @@ class LungParcellationLogic:
         options: MarkerOptions,
         subject_options: SubjectOptions | None = None,
         ready_transforms: Sequence[Node | None] = (),
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[MarkerResults]:
         """`template` is a template's node, or a list of scans to make one from, such as the patient's own.
 
@@ -211,7 +219,8 @@ class LungParcellationLogic:
             exhale = methods.body.find_exhale(gates, progress.part(0, 0)) if len(gates) > 1 else 0
             return methods.advice.advise(found, gates[exhale] if gates else None, points, options, progress)
 
-        return MarkerResults.job(_serial(compute), into, options)
+        source = _cohort(template, ready_transforms) if data is None else {"template": [template]}
+        return MarkerResults.job(_serial(compute), into, options, patient=[image], lesions=[lesions], **source)
 
     def pet_job(
         self,
@@ -220,7 +229,7 @@ class LungParcellationLogic:
         lesions: Node | None = None,
         sites: Node | None = None,
         ready_transforms: Sequence[Node | None] = (),
-        into: Node | None = None,
+        into: Into = None,
     ) -> Job[PetResults]:
         """Without `lesions`, two go in each lung. `sites` are tried beside a marker in each region."""
         refuse(self.why_not_subjects([subject], 4))
@@ -234,7 +243,16 @@ class LungParcellationLogic:
             found = parcellate(progress.part(0, 0.5))
             return methods.pet.study(found, options, places, markers, progress.part(0.5, 1))
 
-        return PetResults.job(_serial(compute), into, options)
+        cohort = _cohort([subject], ready_transforms)
+        return PetResults.job(
+            _serial(compute),
+            into,
+            options,
+            pet_subject=cohort.pop("subjects"),
+            pet_lesions=[lesions],
+            pet_sites=[sites],
+            **cohort,
+        )
 
     def _parcellator(
         self, subjects: Sequence[Scan], options: ParcellationOptions, ready: Sequence[Node | None]
@@ -255,6 +273,16 @@ class LungParcellationLogic:
             return found
 
         return parcellate
+
+
+def _cohort(subjects: Sequence[Scan] | Scan, ready: Sequence[Node | None]) -> dict[str, list[Node]]:
+    """The inputs that are nodes, by the panel's selectors."""
+    listed = subjects if isinstance(subjects, list | tuple) else [subjects]
+    return {
+        "subjects": [scan for scan in listed if not isinstance(scan, str | Path | list | tuple)],
+        "gate_volumes": [gate for scan in listed if isinstance(scan, list | tuple) for gate in scan],
+        "ready_transforms": [node for node in ready if not isinstance(node, list | tuple)],
+    }
 
 
 def _subject(scan: Scan, ready: Node | None) -> methods.motion.Subject:

@@ -9,6 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from LungParcellationLib.describe import TRIALS
+from LungParcellationLib.figures import MarkerFigures
 from LungParcellationLib.scene.results import NO_REGION, REGION_COLOURS, LungResults
 from LungParcellationLib.scene.scans import read_volume
 from OrganMotionLib.methods.geometry import Grid, Volume
@@ -27,10 +28,10 @@ BY_REGION: dict[str, Any] = {
 
 
 def figures_of(results: LungResults) -> dict[str, Figure]:
-    figures, tables, summary = {}, results.tables, results.summary
+    figures, tables, found = {}, results.tables, results.figures
     if results["anatomy"] and results["labels"]:
-        lesions = [lesion["position_ras"] for lesion in summary.get("lesions", [])]
-        for number, point in enumerate(lesions[:4] or [summary["section_point"]], 1):
+        lesions = [lesion.position_ras for lesion in found.lesions] if isinstance(found, MarkerFigures) else []
+        for number, point in enumerate(lesions[:4] or [found.section_point], 1):
             caption = f"The regions at lesion {number}." if lesions else "The regions, numbered by falling motion."
             figures[caption] = _regions(results, np.array(point))
     if results["skin"]:
@@ -38,7 +39,9 @@ def figures_of(results: LungResults) -> dict[str, Figure]:
             results, tables.get("markers")
         )
     if {"spectrum", "coefficients", "regions"} <= tables.keys():
-        figures["The spectrum, and each region's projection coefficients (mean and SD)."] = _spectrum(tables, summary)
+        figures["The spectrum, and each region's projection coefficients (mean and SD)."] = _spectrum(
+            tables, found.truncation
+        )
         if "skin_percent" in tables["regions"]:
             figures["Share of the skin, and correlation of inner with outer motion."] = _correlations(tables)
     if trials := {words: tables[key] for name, words in TRIALS.items() if (key := f"jaccard_{name}") in tables}:
@@ -46,7 +49,7 @@ def figures_of(results: LungResults) -> dict[str, Figure]:
     if results["images"]:
         figures["Coronal sections through the first lesion."] = _pet_images(results)
     if {"recovery", "traces"} <= tables.keys():
-        figures["The markers' traces, and recovery coefficients."] = _recovery(tables, list(summary["recovery"]))
+        figures["The markers' traces, and recovery coefficients."] = _recovery(tables, list(found.recovery))
     if results["fixed"] and results["warped"]:
         figures["The fixed image above the registered one."] = _pair(results)
     return figures
@@ -124,12 +127,12 @@ def _numbers(axes: Axes, table: Table, title: str, across: str) -> None:
     axes.set_title(title, fontsize=10)
 
 
-def _spectrum(tables: Mapping[str, Table], summary: Mapping[str, Any]) -> Figure:
+def _spectrum(tables: Mapping[str, Table], truncation: int) -> Figure:
     figure, (spectrum, bars) = panels(3.3, columns=2)
     spectrum.plot(tables["spectrum"]["index"], tables["spectrum"]["singular_value"], "o-", markersize=4)
-    spectrum.axvline(summary["truncation"] + 0.5, color="0.5", linestyle=":")
+    spectrum.axvline(truncation + 0.5, color="0.5", linestyle=":")
     spectrum.set(xlabel="Index", ylabel="Singular value")
-    table, kept = tables["coefficients"], range(1, summary["truncation"] + 1)
+    table, kept = tables["coefficients"], range(1, truncation + 1)
     _grouped_bars(bars, {f"Vector {n}": table[f"mean_{n}"] for n in kept}, [table[f"sd_{n}"] for n in kept])
     bars.set(xlabel="Region", ylabel="Coefficient (mm)")
     return figure
@@ -157,13 +160,13 @@ def _jaccard(trials: Mapping[str, Table]) -> Figure:
 
 
 def _pet_images(results: LungResults) -> Figure:
-    summary, images = results.summary, [read_volume(node) for node in sequences.items(results["images"])]
+    found, images = results.figures, [read_volume(node) for node in sequences.items(results["images"])]
     rows = -(-len(images) // 4)
     figure, axes = panels(2.6 * rows, rows, 4)
     for panel in axes:
         panel.set_axis_off()
-    for panel, name, image in zip(axes, summary["images"], images, strict=False):
-        coronal = _sections(image, np.array(summary["lesions_ras"][0]))[1]
+    for panel, name, image in zip(axes, found.images, images, strict=False):
+        coronal = _sections(image, np.array(found.lesions_ras[0]))[1]
         plot_image(panel, coronal, name.replace("_", " ").capitalize(), vmin=0, vmax=images[0].values.max())
     return figure
 

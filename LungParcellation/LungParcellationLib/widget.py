@@ -25,13 +25,15 @@ from LungParcellationLib.scene.results import (
     RegistrationResults,
 )
 from LungParcellationLib.scene.sample import Sample
+from OrganMotionLib.gui import labels
 from OrganMotionLib.gui.panel import Panel
-from OrganMotionLib.gui.placing import start_placing
+from OrganMotionLib.gui.placing import Placer
 from OrganMotionLib.job import Job
 from OrganMotionLib.paths import by_numbers
-from OrganMotionLib.scene import host, sequences, texts, views
+from OrganMotionLib.scene import sequences, texts, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results, hide_overlays
+from OrganMotionLib.scene.overlays import hide_overlays
+from OrganMotionLib.scene.results import Results
 
 REGIONS, MARKERS, PET, REGISTRATION = "motion regions", "marker advice", "PET study", "registration"
 TASK_OF: dict[type, str] = {
@@ -58,7 +60,7 @@ class LungParcellationWidget(Panel):
     selectors = (
         *("subjects", "gate_volumes", "ready_transforms", "template", "patient", "lesions"),
         *("pet_subject", "pet_lesions", "pet_sites"),
-        *("fixed", "moving", "fixed_landmarks", "moving_landmarks", "results"),
+        *("fixed", "moving", "fixed_landmarks", "moving_landmarks"),
     )
 
     def build(self) -> None:
@@ -69,20 +71,38 @@ class LungParcellationWidget(Panel):
         ui.pet_image.connect("activated(int)", lambda row: self.results["browser"].SetSelectedItemNumber(row))
         ui.table.connect("activated(int)", self._show_table)
         self.binder.on_picked["patient"] = lambda nodes: self._show_scan(next(iter(nodes), None))
+        self._placers = {
+            "lesions": Placer(self, "lesions", "Fiducial", "Lesions", self._show_patient),
+            "pet_lesions": Placer(self, "pet_lesions", "Fiducial", "PET lesions", self._show_pet_subject),
+            "pet_sites": Placer(self, "pet_sites", "Fiducial", "PET marker sites", self._show_pet_subject),
+        }
         self.on_click(
             sample=lambda: self.start(self.logic.sample_job, self._use_sample),
             open_files=self._open_files,
             open_folder=self._open_folder,
             open_template=lambda: self.open_into("template", _("Template"), self.logic.load_template, "*.zip"),
-            add_lesion=self._add_lesion,
             clear_cache=self._clear_cache,
         )
 
-    def take_over(self) -> None:
-        super().take_over()
-        if results := self.results:
-            self.binder.set_options({"task": TASK_OF[type(results)]})
-            self.binder.choose("template", [results["template"]])
+    def input_selectors(self) -> list[str]:
+        task, cohort = self.ui.task.currentData, ["subjects", "gate_volumes", "ready_transforms"]
+        return {
+            REGIONS: cohort,
+            MARKERS: ["patient", "lesions", "template", *([] if self.binder.chosen("template") else cohort)],
+            PET: ["pet_subject", "pet_lesions", "pet_sites", *cohort],
+            REGISTRATION: ["fixed", "moving", "fixed_landmarks", "moving_landmarks"],
+        }[task]
+
+    def labelled(self) -> list[Node]:
+        """Of a cohort, the subject that was added last."""
+        return next(filter(None, map(self.binder.nodes, self.input_selectors())), [])[-1:]
+
+    def restore(self, results: Results) -> None:
+        self.binder.reset_options(results.settings | {"task": TASK_OF[type(results)]})
+        self.binder.choose("template", results.inputs_for("template") or [results["template"]])
+        self.binder.show()
+        for selector in set(self.input_selectors()) - {"template"}:
+            self.binder.choose(selector, results.inputs_for(selector))
 
     def why_not_ready(self) -> str:
         task, chosen = self.binder.options().task, self.binder.chosen
@@ -101,18 +121,23 @@ class LungParcellationWidget(Panel):
             getattr(ui, name).visible = task in tasks
         ui.clear_cache.enabled = not self.runner.busy
         ui.apply.text = _("Apply: {task}").format(task=_(task))
-        summary = results.summary if results else {}
-        if not summary:
-            return
-        display = results["skin"].GetDisplayNode() if results["skin"] else None
-        maps = {name.replace("_", " "): name for name in results.skin_maps}
+        self._placers["lesions"].show_state(has_image=bool(self.binder.chosen("patient") or self._subjects()))
+        for role in ("pet_lesions", "pet_sites"):
+            self._placers[role].show_state(has_image=bool(self._pet_subjects()))
+        self.removeObservers(self._landmarks_changed)
+        for node in self._landmarks():
+            for event in (node.PointPositionDefinedEvent, node.PointRemovedEvent):
+                self.addObserver(node, event, self._landmarks_changed)
+
+        display = results["skin"].GetDisplayNode() if results and results["skin"] else None
+        maps = {name: name.replace("_", " ") for name in results.skin_maps} if results else {}
         _fill(ui.skin_map, ui.skin_map_label, maps, display.GetActiveScalarName() if display else None)
-        tables = {node.GetName(): node.GetID() for name in results.tables if (node := results[f"{name}_table"])}
-        _fill(ui.table, ui.table_label, tables, ui.table.currentData)
-        browser = results["browser"]
-        images = summary["images"] if browser else []
-        shown = images[browser.GetSelectedItemNumber()] if browser else None
-        _fill(ui.pet_image, ui.pet_image_label, {name.replace("_", " "): name for name in images}, shown)
+        tables = [node for role, node in results.outputs.items() if role.endswith("_table")] if results else []
+        _fill(ui.table, ui.table_label, {node.GetID(): node.GetName() for node in tables}, ui.table.currentData)
+        browser = results["browser"] if isinstance(results, PetResults) else None
+        images = results.figures.images if browser and browser.GetNumberOfItems() else []
+        shown = images[browser.GetSelectedItemNumber()] if browser and images else None
+        _fill(ui.pet_image, ui.pet_image_label, {name: name.replace("_", " ") for name in images}, shown)
 
     def _subjects(self) -> list[Scan]:
         volumes = self.binder.nodes("gate_volumes")
@@ -126,8 +151,7 @@ class LungParcellationWidget(Panel):
 
     def job(self) -> Job[Any]:
         options, chosen, logic = self.binder.options(), self.binder.chosen, self.logic
-        results, ready = self.results, self.binder.nodes("ready_transforms")
-        into = results.node if TASK_OF.get(type(results)) == options.task else None
+        into, ready = self.shown(), self.binder.nodes("ready_transforms")
         if options.task == REGISTRATION:
             settings = options.only(RegisterOptions)
             return logic.register_job(chosen("fixed"), chosen("moving"), settings, self._landmarks(), into)
@@ -160,12 +184,13 @@ class LungParcellationWidget(Panel):
             "fixed": [sample.patient],
             "moving": [inhaled],
         }
+        self.show_run(None)
         for role in self.selectors:
             self.binder.choose(role, chosen.get(role, []))
             for node in chosen.get(role, []):
                 node.SetAttribute(FROM_SAMPLE, "1")
-        sample.lesions.SetDisplayVisibility(self.ui.task.currentData == MARKERS)
         self._show_scan(sample.subjects[0] if self.ui.task.currentData == REGIONS else sample.patient)
+        sample.lesions.SetDisplayVisibility(self.ui.task.currentData == MARKERS)
 
     def _show_scan(self, scan: Node | None) -> None:
         if scan is not None:
@@ -181,7 +206,7 @@ class LungParcellationWidget(Panel):
             self.binder.choose("template", [])
             self.binder.choose("subjects", [*self.binder.nodes("subjects"), scan])
             self.binder.choose("pet_subject", [scan])
-            self.binder.choose("results", [])
+            self.show_run(None)
         elif self.ui.task.currentData == REGISTRATION:
             self.binder.choose("moving" if self.binder.chosen("fixed") else "fixed", [scan])
         else:
@@ -199,24 +224,16 @@ class LungParcellationWidget(Panel):
     def _load(self, paths: list[str]) -> None:
         self.start(lambda: self.logic.load_job(paths), self._use_scan)
 
-    def _add_lesion(self) -> None:
-        lesions = self.binder.chosen("lesions") or host.add_node("vtkMRMLMarkupsFiducialNode", "Lesions")
-        lesions.CreateDefaultDisplayNodes()
-        self.binder.choose("lesions", [lesions])
+    def _show_patient(self) -> None:
         if not isinstance(self.results, MarkerResults):
-            self._show_scan(self.binder.chosen("patient"))
-        start_placing(lesions)
+            self._show_scan(self.binder.chosen("patient") or self.binder.chosen("subjects"))
 
-    def refresh(self, *_event: Any) -> None:
-        """Also whenever a point is placed or removed, which decides whether Apply is ready."""
-        self.removeObservers(self._points_changed)
-        for node in {*self.binder.nodes("lesions"), *self._landmarks()}:
-            for event in (node.PointPositionDefinedEvent, node.PointRemovedEvent):
-                self.addObserver(node, event, self._points_changed)
-        super().refresh()
+    def _show_pet_subject(self) -> None:
+        subject = self._pet_subjects()[0]
+        self._show_scan(subject[0] if isinstance(subject, list) else subject)
 
-    def _points_changed(self, *_event: Any) -> None:
-        super().refresh()
+    def _landmarks_changed(self, *_event: Any) -> None:
+        self._refresh_soon()
 
     def _show_table(self, _row: int) -> None:
         slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView)
@@ -230,8 +247,5 @@ class LungParcellationWidget(Panel):
 
 
 def _fill(choice: Any, label: Any, entries: dict[str, str], current: str | None) -> None:
-    choice.clear()
-    for text, value in entries.items():
-        choice.addItem(text, value)
-    choice.currentIndex = max(choice.findData(current or ""), 0)
+    labels.fill(choice, entries, current)
     choice.visible = label.visible = bool(entries)

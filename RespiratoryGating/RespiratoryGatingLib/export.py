@@ -15,6 +15,7 @@ from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 from RespiratoryGatingLib import formats
 from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
+from RespiratoryGatingLib.scene.live_results import LiveResults
 from RespiratoryGatingLib.scene.results import GatingResults
 
 if TYPE_CHECKING:
@@ -30,24 +31,28 @@ NODE_FILES = {
 
 
 def export(
-    results: GatingResults | EchoResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False
+    results: GatingResults | EchoResults | LiveResults,
+    folder: str | Path,
+    *,
+    overwrite: bool = False,
+    scene: bool = False,
 ) -> None:
     """`scene` adds the whole scene as it stands, laid out on these results."""
-    title = "3D ultrasound" if results["volume"] else "Breathing from ultrasound"
-    with exporting(
-        results, "Slow-motion echo" if isinstance(results, EchoResults) else title, folder, overwrite, scene
-    ) as out:
-        out.write_table("signal.csv", results.signal)
+    title = results.title
+    if isinstance(results, GatingResults):
+        title = "3D ultrasound" if results["volume"] else "Breathing from ultrasound"
+    with exporting(results, title, folder, overwrite, scene) as out:
         out.write_nodes(NODE_FILES)
         if isinstance(results, EchoResults):
             _add_echo(results, out)
-        else:
+        elif isinstance(results, GatingResults):
             _add_gating(results, out)
 
 
 def _add_gating(results: GatingResults, out: Export) -> None:
+    out.write_table("signal.csv", results.signal)
     if results["gated_frames"]:
-        gated = recordings.read_recording(results["gated_frames"], None, with_poses=True)
+        gated = recordings.read_recording(results["gated_frames"], None, needs_poses=True)
         formats.plus.write_plus(out.folder / "gated-frames.igs.mha", gated)
     if results["signal"] and results["m_mode"] and results["picture"]:
         out.figures["The breathing signal, under the M-mode strip."] = signal_figure(results, results.signal, "m_mode")
@@ -58,15 +63,16 @@ def _add_gating(results: GatingResults, out: Export) -> None:
 
 
 def _add_echo(results: EchoResults, out: Export) -> None:
+    out.write_table("signal.csv", results.signal)
     if results["signal"]:
         out.figures["The embedding's loop, and each frame's phase. Frames left out are red."] = _loop_figure(results)
     if results["cycle"]:
-        summary, cycle = results.summary, recordings.read_recording(results["cycle"], None, with_poses=False)
+        figures, cycle = results.figures, recordings.read_recording(results["cycle"], None, needs_poses=False)
         assert cycle.times is not None
-        period, slowdown = 60 / summary["beats_per_minute"], summary["options"]["slow_motion"]
+        period, slowdown = 60 / figures.beats_per_minute, results.options["slow_motion"]
         formats.video.write_video(out.folder / "cycle.mp4", cycle.frames, cycle.times, period, slowdown)
         out.figures["The merged cycle."], axes = report.plots.panels(3.2, columns=3)
-        systole = np.abs(cycle.times - period * summary["end_systole_phase"]).argmin()
+        systole = np.abs(cycle.times - period * figures.end_systole_phase).argmin()
         report.plots.plot_image(axes[0], cycle.frames[0], "End-diastole")
         report.plots.plot_image(axes[1], cycle.frames[systole], "End-systole")
         middle = np.column_stack([frame[:, frame.shape[1] * 11 // 20] for frame in cycle.frames])
@@ -85,22 +91,24 @@ def _loop_figure(results: EchoResults) -> Figure:
 
 
 def _bins_figure(results: GatingResults) -> Figure:
-    summary = results.summary
-    coverage = summary.get("coverage_percent")
+    figures = results.figures
+    assert figures.signal and figures.breathing
+    coverage = figures.volume.coverage_percent if figures.volume else []
     figure, axes = report.plots.panels(3, columns=3 if coverage else 2)
     report.plots.plot_image(axes[0], own_voxels(results["picture"])[0], "End-exhale")
-    axes[0].plot(*np.transpose(summary["m_mode_line"]), color="tab:orange", scalex=False, scaley=False)
-    report.plots.plot_bins(axes[1], summary["frames_per_bin"], "Frames")
+    axes[0].plot(*np.transpose(figures.signal.m_mode_line), color="tab:orange", scalex=False, scaley=False)
+    report.plots.plot_bins(axes[1], figures.breathing.frames_per_bin, "Frames")
     if coverage:
         report.plots.plot_bins(axes[2], coverage, "Measured voxels (%)")
     return figure
 
 
 def _volume_figure(results: GatingResults) -> Figure:
-    summary, ungated = results.summary, results["volume"]
-    point = np.rint(matrix_from(ungated.GetRASToIJKMatrix) @ [*summary["section_point"], 1]).astype(int)
+    built, ungated = results.figures.volume, results["volume"]
+    assert built
+    point = np.rint(matrix_from(ungated.GetRASToIJKMatrix) @ [*built.section_point, 1]).astype(int)
     if results["volumes"]:
-        gated, axis = sequences.items(results["volumes"]), summary["section_axis"]
+        gated, axis = sequences.items(results["volumes"]), built.section_axis
         shown = {f"Bin {number}": (gated[number], axis) for number in sorted({0, len(gated) // 4, len(gated) // 2})}
         shown = {"Ungated": (ungated, axis), **shown}
     else:

@@ -10,8 +10,9 @@ import OrganMotionLib.formats as shared_formats
 from OrganMotionLib.errors import blaming, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import sequences
+from OrganMotionLib.scene import inputs, sequences
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Into
 from OrganMotionLib.scene.tables import add_table, cells_of
 from RespiratoryGatingLib import formats, methods
 from RespiratoryGatingLib.options import BreathingOptions, ClipOptions, EchoOptions, LiveOptions, SweepOptions
@@ -37,7 +38,7 @@ class RespiratoryGatingLogic:
         frames: Inputs,
         options: BreathingOptions | None = None,
         trace: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
         progress: Progress = SILENT,
     ) -> GatingResults:
         return self.breathing_job(frames, options or BreathingOptions(), trace, into).run(progress)
@@ -47,13 +48,13 @@ class RespiratoryGatingLogic:
         frames: Inputs,
         options: SweepOptions | None = None,
         trace: Node | None = None,
-        into: Node | None = None,
+        into: Into = None,
         progress: Progress = SILENT,
     ) -> GatingResults:
         return self.sweep_job(frames, options or SweepOptions(), trace, into).run(progress)
 
     def merge_beats(
-        self, frames: Node, options: EchoOptions | None = None, into: Node | None = None, progress: Progress = SILENT
+        self, frames: Node, options: EchoOptions | None = None, into: Into = None, progress: Progress = SILENT
     ) -> EchoResults:
         return self.echo_job(frames, options or EchoOptions(), into).run(progress)
 
@@ -70,20 +71,19 @@ class RespiratoryGatingLogic:
         files, settings = [existing(path) for path in paths], existing(config) if config else None
         names = [name] if len(files) == 1 else [f"{name} {number + 1}" for number in range(len(files))]
 
-        def compute(progress: Progress) -> list[methods.recording.Recording | None]:
+        def compute(progress: Progress) -> list[methods.recording.Recording | Node]:
             read = []
             for path, name, part in zip(files, names, progress.part(0, 1, "Reading").parts(len(files)), strict=True):
                 with blaming(name, len(files) > 1):
-                    read.append(formats.reading.read_recording(path, settings, part))
+                    read.append(formats.reading.read_recording(path, settings, part) or sequences.read_sequence(path))
             return read
 
-        def write(read: list[methods.recording.Recording | None]) -> list[Node]:
-            return [
-                recordings.add_recording(recording, name) if recording else recordings.add_saved_sequence(path, name)
-                for recording, path, name in zip(read, files, names, strict=True)
-            ]
+        def add(read: methods.recording.Recording | Node, name: str) -> Node:
+            is_saved = not isinstance(read, methods.recording.Recording)
+            with inputs.loading(name) as label:
+                return (recordings.add_saved_sequence if is_saved else recordings.add_recording)(read, label)
 
-        return Job(compute, write)
+        return Job(compute, lambda read: list(map(add, read, names)))
 
     def sample_job(self, kind: Literal["cine", "sweep", "loop", "echo"]) -> Job[Node]:
         """A generated phantom: a liver under a still probe, swept, or in a seamless loop; or a beating heart."""
@@ -98,7 +98,7 @@ class RespiratoryGatingLogic:
             }
             return makers[kind](progress=progress.part(0, 1, "Generating the phantom")).recording
 
-        return Job(compute, lambda recording: recordings.add_recording(recording, f"Phantom {kind}"))
+        return inputs.job(compute, recordings.add_recording, f"Phantom {kind}")
 
     def load_trace(self, path: str | Path) -> Node:
         return add_table("Breathing trace", shared_formats.tables.read_table(existing(path)))
@@ -127,21 +127,21 @@ class RespiratoryGatingLogic:
         return ""
 
     def breathing_job(
-        self, frames: Inputs, options: BreathingOptions, trace: Node | None = None, into: Node | None = None
+        self, frames: Inputs, options: BreathingOptions, trace: Node | None = None, into: Into = None
     ) -> Job[GatingResults]:
         return self._job(frames, options, trace, into, sweep=None)
 
     def sweep_job(
-        self, frames: Inputs, options: SweepOptions, trace: Node | None = None, into: Node | None = None
+        self, frames: Inputs, options: SweepOptions, trace: Node | None = None, into: Into = None
     ) -> Job[GatingResults]:
         return self._job(frames, options, trace, into, sweep=options)
 
-    def echo_job(self, frames: Node, options: EchoOptions, into: Node | None = None) -> Job[EchoResults]:
+    def echo_job(self, frames: Node, options: EchoOptions, into: Into = None) -> Job[EchoResults]:
         refuse(self.why_not_ready(frames, options))
         node = sequences.played_by(frames)
-        recording = recordings.read_recording(node, options.fps, with_poses=False)
+        recording = recordings.read_recording(node, options.fps, needs_poses=False)
         return EchoResults.job(
-            lambda progress: methods.echo.merge_beats(recording, options, progress), into, options, node
+            lambda progress: methods.echo.merge_beats(recording, options, progress), into, options, frames=[node]
         )
 
     def _job(
@@ -149,12 +149,12 @@ class RespiratoryGatingLogic:
         frames: Inputs,
         options: BreathingOptions,
         trace: Node | None,
-        into: Node | None,
+        into: Into,
         sweep: SweepOptions | None,
     ) -> Job[GatingResults]:
         refuse(self.why_not_ready(frames, options, trace))
         nodes = _listed(frames)
-        read = [recordings.read_recording(node, options.fps, with_poses=sweep is not None) for node in nodes]
+        read = [recordings.read_recording(node, options.fps, needs_poses=sweep is not None) for node in nodes]
         table = cells_of(trace) if trace else None
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
@@ -163,7 +163,7 @@ class RespiratoryGatingLogic:
                 return methods.pipeline.build_sweep(read, sweep, external, progress)
             return methods.pipeline.find_breathing(read, options, external, progress)
 
-        return GatingResults.job(compute, into, options, nodes, trace=[trace])
+        return GatingResults.job(compute, into, options, frames=nodes[:1], more_clips=nodes[1:], trace=[trace])
 
 
 def _listed(frames: Inputs) -> list[Node]:

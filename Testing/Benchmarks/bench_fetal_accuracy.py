@@ -70,12 +70,12 @@ def score(model, case, options=None, suggested=0):
     with suppress(InputError):
         while True:
             outcome = pipeline.measure(model, contours, options or FitOptions())
-            figures, (low, high) = outcome.figures, outcome.figures["interval_ml"]
-            error, flagged = 100 * (figures["volume_ml"] / case.volume_ml - 1), bool(figures["flagged_contours"])
+            figures, (low, high) = outcome.figures, outcome.figures.interval_ml
+            error, flagged = 100 * (figures.volume_ml / case.volume_ml - 1), bool(figures.flagged_contours)
             results.append(Result(error, low <= case.volume_ml <= high, outcome.surface, flagged))
             if len(results) > suggested:
                 break
-            clicks = protocol.draw(case.truth, VolumeResults.plane(figures["next_section"]), rng, misplacement=0)
+            clicks = protocol.draw(case.truth, VolumeResults.plane(figures.next_section), rng, misplacement=0)
             contours = contours + as_drawn(add_contours(clicks))
     return results + [None] * (suggested + 1 - len(results))
 

@@ -118,10 +118,10 @@ def measure_echo_phantom():
         heart = echo.phantom.scan(times[first : first + 4], drift=np.zeros((2, 2)), seed=first)
         cycle = echo.merge_beats(heart.recording, EchoOptions())
         errors.append((cycle.signal["phase"] - heart.phase + 0.5) % 1 - 0.5)
-        gains.append(cycle.figures["frame_rate_gain"])
-        gaps.append(cycle.figures["largest_phase_gap"])
+        gains.append(cycle.figures.frame_rate_gain)
+        gaps.append(cycle.figures.largest_phase_gap)
         # Both cycles are put on the true clock by their mean error, so that only the added frames are judged.
-        places = cycle.merged.times * cycle.figures["beats_per_minute"] / 60 - errors[-1].mean()
+        places = cycle.merged.times * cycle.figures.beats_per_minute / 60 - errors[-1].mean()
         added = heart.beat[np.argsort(cycle.signal["phase"], kind="stable")] != 1
         one = np.flatnonzero(heart.beat == 1)
         between = np.interp(places, heart.phase[one], [valve_angle(heart.recording.frames[n]) for n in one], period=1)

@@ -54,9 +54,9 @@ def cohort_result():
 def measure_regions():
     torsos, found = cohort_result()
     figures = found.figures
-    truth = true_tensor(torsos, figures["exhale_gate"], figures["reference_subject"] - 1, found.template.body)
+    truth = true_tensor(torsos, figures.exhale_gate, figures.reference_subject - 1, found.template.body)
     indices = kmeans.jaccard(found.template.regions - 1, plain_partition(truth), 4)
-    measured, least = ", ".join(f"{index:.3f}" for index in indices), figures["least_jaccard_subjects"]
+    measured, least = ", ".join(f"{index:.3f}" for index in indices), figures.least_jaccard_subjects
     yield Row("Jaccard of each region against the true motion's", PHANTOM, measured, "≥ 0.85", indices.min() >= 0.85)
     each = np.min([found.tables["jaccard_subjects"][f"region_{number}"] for number in (1, 2, 3, 4)], 0)
     measured = f"{least:.3f} (by subject: {', '.join(f'{index:.2f}' for index in each)})"

@@ -32,7 +32,7 @@ def test_a_saved_scene_gives_the_same_results_in_the_same_nodes(made, tmp_path):
     host.clear()
     host.scene().ReadFromMRB(str(tmp_path / "a.mrb"))
     count, node = host.scene().GetNumberOfNodes(), host.scene().GetFirstNodeByName
-    again = LOGIC.reconstruct(node("Scan"), QUICK, into=node("CBCT results"))
+    again = LOGIC.reconstruct(node("Scan"), QUICK, into=node("CBCT 1"))
     assert host.scene().GetNumberOfNodes() == count
     assert (again.summary["position"], again.summary["frames_per_bin"]) == ("FFS", summary["frames_per_bin"])
     np.testing.assert_allclose(voxels(again["volume"]), before, atol=1e-6)

@@ -160,17 +160,17 @@ def test_equal_counts_keep_the_order_and_gaps_are_the_bins_own(breathing, sort_b
     outcome = pipeline.run(breathing.scan, replace(SIGNAL, equal_counts=True, sort_by=sort_by, bins=7))
     found = outcome.sorting.breathing
     place = found.amplitude if sort_by == "amplitude" else (found.phase + 0.5 / 7) % 1
-    assert np.ptp(outcome.figures["frames_per_bin"]) <= 1
+    assert np.ptp(outcome.figures.breathing.frames_per_bin) <= 1
     assert all(place[found.bin == n].max() <= place[found.bin == n + 1].min() for n in range(6))
     views = np.flatnonzero(found.bin == 3)
-    assert outcome.figures["largest_gap_per_bin"][3] == pytest.approx(1.2 * np.diff([*views, views[0] + 300]).max())
+    assert outcome.figures.largest_gap_per_bin[3] == pytest.approx(1.2 * np.diff([*views, views[0] + 300]).max())
 
 
 def test_phase_shift_against_a_late_trace(breathing):
     late = Trace(breathing.scan.times + 0.6, breathing.amplitude)
-    assert pipeline.run(breathing.scan, SIGNAL, trace=late).figures["phase_shift"] == pytest.approx(3, abs=0.3)
+    assert pipeline.run(breathing.scan, SIGNAL, trace=late).figures.shift.phase_shift == pytest.approx(3, abs=0.3)
     figures = pipeline.run(breathing.scan, replace(SIGNAL, estimate_trace_offset=True), trace=late).figures
-    assert figures["phase_shift"] < 0.3 and figures["trace_offset_s"] == pytest.approx(-0.6, abs=0.05)
+    assert figures.shift.phase_shift < 0.3 and figures.trace.trace_offset_s == pytest.approx(-0.6, abs=0.05)
 
 
 @pytest.mark.parametrize(("method", "change"), [("motion-compensated", 0.4), ("mckinnon-bates", 0.15), ("fdk", 0.4)])

@@ -1,3 +1,6 @@
+from itertools import count
+from pathlib import Path
+
 import pytest
 
 from OrganMotionLib.errors import InputError
@@ -46,3 +49,34 @@ def test_failure_leaves_things_as_they_were(tmp_path, error):
 def test_text_in_a_page_stays_text(tmp_path):
     write_page(tmp_path / "page.html", "title", options={"column": "<b>x</b>"})
     assert "&lt;b&gt;x" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("other", ["batch/p1", "batch/p2", "batch/p1/markers"])
+def test_a_command_that_fails_leaves_what_another_has_written_meanwhile(tmp_path, other):
+    with pytest.raises((InputError, KeyboardInterrupt)), result_folder(tmp_path / "batch/p1", False, {}) as slow:
+        (slow / "signal.csv").write_text("slow")
+        with result_folder(tmp_path / other, False, {}) as quick:
+            (quick / "signal.csv").write_text("quick")
+        if other != "batch/p1":  # there, it is refused
+            raise KeyboardInterrupt
+    left = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {f"{other}/signal.csv", f"{other}/summary.json"}
+    assert (tmp_path / other / "signal.csv").read_text() == "quick"
+
+
+@pytest.mark.parametrize("moves", range(5))
+def test_an_interrupt_while_files_are_moved_brings_the_earlier_ones_back(tmp_path, monkeypatch, moves):
+    with result_folder(tmp_path, False, {"run": 1}) as staging:
+        (staging / "a.csv").write_text("earlier")
+    before, calls, replace = {path: path.read_text() for path in tmp_path.iterdir()}, count(), Path.replace
+
+    def interrupted(source, target):
+        if next(calls) == moves:
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt), result_folder(tmp_path, True, {"run": 2}) as staging:
+        for name in ("a.csv", "b.csv"):
+            (staging / name).write_text("later")
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == before

@@ -11,6 +11,8 @@ import numpy as np
 import qt
 import slicer
 
+from OrganMotionLib.gui import labels, run_box
+
 SCREENSHOTS = Path(__file__).resolve().parents[2] / "build" / "screenshots"
 COMMAND = Path(__file__).resolve().parents[2] / ".venv" / "bin" / "organmotion"
 
@@ -97,6 +99,22 @@ class PanelTest(unittest.TestCase):
         self.assertEqual(self.ui.status.styleSheet, "", self.ui.status.text)
         idle(0.15)  # the views are laid out once more
 
+    def choose(self, box, text):
+        """An entry of a combo box."""
+        box.currentIndex = row = box.findText(text)
+        self.assertGreaterEqual(row, 0, text)
+        box.activated(row)
+        idle(0.25)
+
+    def type_into(self, box, text):
+        box.text, box.modified = text, True
+        box.editingFinished()
+
+    def confirm(self, button):
+        """Clicks it, and then OK."""
+        qt.QTimer.singleShot(100, lambda: qt.QApplication.activeModalWidget().button(qt.QMessageBox.Ok).click())
+        self.run_job(button)
+
     def reopen_scene(self):
         path = str(self.folder / "saved.mrb")
         self.assertTrue(slicer.util.saveScene(path))
@@ -115,19 +133,25 @@ class PanelTest(unittest.TestCase):
     def assert_panel_is_tidy(self):
         """With every section open it fits a 400-pixel dock, and each control has a tooltip."""
         sections = self.panel.form.findChildren(ctk.ctkCollapsibleButton)
-        self.ui.facts.text += "\nA long note." + " It goes on." * 20
+        labels.say(self.ui.cautions, "A long caution." + " It goes on." * 20, labels.CAUTION_STYLE)
         folded = [section for section in sections if section.collapsed]
         for section in folded:
             section.collapsed = False
         idle(0.1)
         width = narrow_the_dock()
+        cut_off = [
+            label.objectName
+            for label in self.panel.form.findChildren(qt.QLabel)
+            if label.visible and label.wordWrap and label.height < label.heightForWidth(label.width)
+        ]
         for section in folded:
             section.collapsed = True
         self.panel.refresh()
         self.assertLessEqual(width, 400)
+        self.assertEqual(cut_off, [])
         kinds = ("QPushButton", "QCheckBox", "QComboBox", "QAbstractSpinBox", "QLineEdit", "qMRMLNodeComboBox")
         forms = Path(slicer.util.modulePath(self.module)).parent.glob("Resources/UI/*.ui")
-        named = "".join(form.read_text(encoding="utf-8") for form in forms)
+        named = "".join(form.read_text(encoding="utf-8") for form in [*forms, Path(run_box.FORM)])
         controls = {name: each for name, each in vars(self.ui).items() if f'name="{name}"' in named}
         bare = [name for name, each in controls.items() if any(map(each.inherits, kinds)) and not each.toolTip]
         self.assertEqual(bare, [])

@@ -9,6 +9,9 @@ from pathlib import Path
 import numpy as np
 import slicer
 
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from scenes import tree
+
 PAGES = {
     "gating": ("RespiratoryGating", 0),
     "echo": ("RespiratoryGating", 2),
@@ -64,6 +67,9 @@ def page_state(name):
         "options": asdict(page.binder.options()),
         "chosen": {role: [content(node) for node in page.binder.nodes(role)] for role in page.selectors},
         "facts": page.ui.facts.text,
+        "cautions": page.ui.cautions.text,
+        "runs": [page.ui.runs.itemText(row) for row in range(page.ui.runs.count)],
+        "is_renamed": results and results.is_renamed,
         "can_apply": page.ui.apply.enabled,
         "can_export": page.ui.export_results.enabled,
         "outputs": {role: results[role] and content(results[role]) for role in roles},
@@ -72,7 +78,15 @@ def page_state(name):
 
 def on_screen():
     """The views come first, so that they owe nothing to a panel."""
-    return json.loads(json.dumps({"views": views(), **{name: page_state(name) for name in PAGES}}))
+    return json.loads(
+        json.dumps(
+            {
+                "views": views(),
+                "tree": {name: len(parts) for name, parts in tree().items()},
+                **{name: page_state(name) for name in PAGES},
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

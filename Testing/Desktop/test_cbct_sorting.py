@@ -4,7 +4,6 @@ import slicer
 
 import CBCTSorting
 from CBCTSortingLib.methods import phantom
-from CBCTSortingLib.scene.results import CBCTResults
 from CBCTSortingLib.selftest import moving_error
 from desktop import PanelTest, idle, node_count, shown_in
 
@@ -14,7 +13,7 @@ class CBCTSortingPanel(PanelTest):
 
     @property
     def results(self):
-        return CBCTResults(self.ui.results.currentNode())
+        return self.panel.results
 
     def wait_for_preview(self):
         while self.panel.runner.busy and not slicer.mrmlScene.GetFirstNodeByName("CBCT preview"):

@@ -58,7 +58,7 @@ class FetalVolumePanel(PanelTest):
         self.fit_sample()
         summary = self.summary
         self.assertAlmostEqual(summary["volume_ml"], SAMPLE_ML, delta=0.06 * SAMPLE_ML)
-        self.assertIn("not validated on foetuses", self.ui.facts.text)
+        self.assertIn("not validated on foetuses", self.ui.cautions.text)
         self.assertEqual(shown_in("Yellow").GetName(), "Phantom ultrasound")
         self.screenshot("fetal-volume")
         self.assert_panel_is_tidy()
@@ -77,7 +77,7 @@ class FetalVolumePanel(PanelTest):
         self.run_job(self.ui.export_results, choosing=out)
         self.assertLessEqual({"report.html", "liver.vtp", "liver.seg.nrrd"}, {path.name for path in out.iterdir()})
 
-    def test_moving_a_point_refits_and_bad_contours_take_the_number_away(self):
+    def test_moving_a_point_refits_and_bad_contours_mark_the_fit_as_out_of_date(self):
         self.fit_sample()
         before, count, curve = self.summary["volume_ml"], node_count(), self.panel.binder.nodes("contours")[0]
         points = markups.world_points(curve)
@@ -89,7 +89,8 @@ class FetalVolumePanel(PanelTest):
         markups.set_points(curve, np.outer(range(4), (1, 2, 3)))
         self.settle()
         self.assertIn("encloses no area", self.ui.status.text)
-        self.assertNotIn("mL", self.ui.facts.text)
+        self.assertTrue(self.ui.cautions.text.startswith("The contours or the model have changed"))
+        self.assertFalse(self.ui.export_results.enabled)
 
     def test_guide_places_the_views_and_then_suggests_a_section(self):
         self.run_job(self.ui.sample)

@@ -9,7 +9,6 @@ import slicer
 from desktop import COMMAND, PanelTest, idle, shown_in
 from OrganMotionLib.scene import sequences
 from RespiratoryGatingLib.methods import phantom
-from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.scene.recordings import add_recording
 from shared import data
 
@@ -23,11 +22,11 @@ class RespiratoryEchoTab(PanelTest):
         self.run_job(self.ui.sample_heart)
         self.ui.slow_motion.value = 4
         self.run_job(self.ui.apply)
-        EchoResults(self.ui.results.currentNode())["browser"].SetSelectedItemNumber(50)
+        self.panel.results["browser"].SetSelectedItemNumber(50)
         self.screenshot("echo")
         self.assert_panel_is_tidy()
         self.reopen_scene()
-        results = EchoResults(self.ui.results.currentNode())
+        results = self.panel.results
         self.assertEqual((self.ui.slow_motion.value, shown_in("Red")), (4, results["cycle_proxy"]))
         self.assertAlmostEqual(results["browser"].GetPlaybackRateFps(), 30, delta=1)
         (out := self.folder / "out").mkdir()
@@ -38,7 +37,7 @@ class RespiratoryEchoTab(PanelTest):
         for name, rate in (("echo/two-beats.dcm", 123), ("echo/apical.mp4", 65)):
             self.run_job(self.ui.open_files, choosing=data(name))
             self.run_job(self.ui.apply)
-            found = EchoResults(self.ui.results.currentNode()).summary["beats_per_minute"]
+            found = self.panel.results.summary["beats_per_minute"]
             self.assertAlmostEqual(found, rate, delta=0.05 * rate)
             self.screenshot(f"real-{data(name).stem}")
 
@@ -49,7 +48,7 @@ class RespiratoryLiveTab(PanelTest):
     def until(self, condition, limit=40):
         deadline = time.monotonic() + limit
         while not condition():
-            self.assertLess(time.monotonic(), deadline, self.ui.facts.text)
+            self.assertLess(time.monotonic(), deadline, self.ui.now.text)
             idle(0.02)
 
     def gate(self):

@@ -57,7 +57,7 @@ class LungParcellationPanel(PanelTest):
 
         self.ui.lesions.currentNode().RemoveAllControlPoints()
         self.assertIn("Place a lesion", self.ui.status.text)
-        self.click(self.ui.add_lesion)
+        self.click(self.ui.place_lesions)
         click_in("Red", summary["lesions"][0]["position_ras"])
         placed = markups.world_points(self.ui.lesions.currentNode())
         self.assertLess(math.dist(placed[0], summary["lesions"][0]["position_ras"]), 2)

@@ -7,7 +7,6 @@ from desktop import PanelTest, node_count, shown_in
 from OrganMotionLib.scene import sequences
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.scene.recordings import add_recording
-from RespiratoryGatingLib.scene.results import GatingResults
 from RespiratoryGatingLib.selftest import capsule_error
 from shared import data
 
@@ -17,7 +16,7 @@ class RespiratoryGatingPanel(PanelTest):
 
     @property
     def results(self):
-        return GatingResults(self.ui.results.currentNode())
+        return self.panel.results
 
     def cursor_time(self):
         return self.results["cursor"].GetTable().GetColumn(0).GetValue(0)

@@ -10,6 +10,7 @@ import slicer
 
 import on_screen
 from desktop import COMMAND, PanelTest, idle
+from OrganMotionLib.scene.results import results_at
 
 HERE = Path(__file__).resolve().parent
 MODULES = [str(path.parent) for path in HERE.parents[1].glob("*/CMakeLists.txt")]
@@ -76,7 +77,10 @@ class Restart(PanelTest):
                 idle(0.1)
                 facts, node = self.ui.facts.text, self.panel.results.node
                 self.run_job(self.ui.apply)
-                self.assertEqual((self.ui.facts.text[:12], self.panel.results.node), (facts[:12], node))
+                self.assertEqual(self.ui.facts.text[:12], facts[:12])
+                self.assertTrue(results_at(node).kept and node is not self.panel.results.node)
+                self.choose(self.ui.runs, results_at(node).label)
+                self.assertEqual(self.ui.facts.text, facts)
 
     @unittest.skipUnless(COMMAND.exists(), "needs `make demo` for the command line")
     def test_panels_take_over_the_command_lines_scenes(self):

@@ -21,7 +21,7 @@ def drawn(mesh, scheme=2, seed=0):
 
 
 def figures(contours, left_out=(), model=None, **options):
-    return pipeline.measure(model or phantom.prior(), contours, FitOptions(**options), left_out).figures
+    return pipeline.measure(model or phantom.prior(), contours, FitOptions(**options), left_out).figures.written()
 
 
 def posed(mesh, seed):

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 import vtk
 
-from FetalVolumePDMLib import describe, selftest
+from FetalVolumePDMLib import selftest
 from FetalVolumePDMLib.formats import model_file
 from FetalVolumePDMLib.formats.livers import read_surface
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
@@ -100,13 +100,13 @@ def test_crossing_painted_slices_under_a_transform():
 
 
 def test_z_score_needs_a_chart_in_range_and_a_real_model_or_consent(contours):
-    def summary(**options):
-        return LOGIC.measure(contours, FitOptions(**options)).summary
+    def fit(**options):
+        return LOGIC.measure(contours, FitOptions(**options))
 
-    asked = summary(weeks=30, synthetic_z_score=True)
+    asked = fit(weeks=30, synthetic_z_score=True).summary
     assert asked["z_score"] == pytest.approx((asked["volume_ml"] - 43.88) / 7.4692, 1e-3)
-    for withheld, why in ((summary(weeks=30), "unless you ask"), (summary(weeks=19, synthetic_z_score=True), "20–40")):
-        assert "z_score" not in withheld and why in describe.notes(withheld)[-1]
+    for withheld, why in ((fit(weeks=30), "unless you ask"), (fit(weeks=19, synthetic_z_score=True), "20–40")):
+        assert "z_score" not in withheld.summary and why in withheld.notes[-1]
 
 
 @pytest.mark.parametrize(

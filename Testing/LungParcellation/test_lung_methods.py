@@ -110,7 +110,7 @@ def test_mr_subject_is_matched_to_an_oblique_ct():
     match = matching.match_bodies(fixed, body.find_body(other.image(3)))
     model = np.random.default_rng(0).uniform((-100, -60, -60), (100, 60, 140), (300, 3))
     errors = np.linalg.norm(match.carry(PATIENT.position(model, 0)) - other.position(model, 0), axis=1)
-    assert errors.mean() < 5 and match.figures()["match_folded_percent"] == 0
+    assert errors.mean() < 5 and match.figures().match_folded_percent == 0
 
 
 def test_a_body_without_lungs_is_no_match(patient):
@@ -136,7 +136,7 @@ def test_motion_on_an_oblique_flipped_grid_is_the_true_motion():
 def test_regions_from_images_resemble_the_true_motions():
     torsos = phantom.cohort(6)[:2]
     found = parcellation.parcellate([subject(torso.scan()) for torso in torsos], ParcellationOptions())
-    truth = true_tensor(torsos, found.figures["exhale_gate"], 0, found.template.body)
+    truth = true_tensor(torsos, found.figures.exhale_gate, 0, found.template.body)
     assert kmeans.jaccard(found.template.regions - 1, plain_partition(truth), 4).min() > 0.7
     assert found.tables["regions"]["skin_percent"].sum() == pytest.approx(100)
     assert found.tables["jaccard_gates"]["gates"].tolist() == [2, 3]

@@ -32,9 +32,9 @@ def test_phase_and_rate_at_any_pace(seed):
     heart = phantom.scan(np.cumsum([0, *lengths]), fps=rng.uniform(28, 55), seed=seed)
     cycle = merged(heart)
     assert phase_error(cycle, heart).std() < 0.01 and abs(phase_error(cycle, heart).mean()) < 0.02
-    assert cycle.figures["beats_per_minute"] == pytest.approx(60 / lengths.mean(), rel=0.02)
-    assert cycle.figures["frame_rate_gain"] == pytest.approx(4, abs=0.15)
-    assert cycle.figures["end_systole_phase"] == pytest.approx(phantom.SYSTOLE, abs=0.05)
+    assert cycle.figures.beats_per_minute == pytest.approx(60 / lengths.mean(), rel=0.02)
+    assert cycle.figures.frame_rate_gain == pytest.approx(4, abs=0.15)
+    assert cycle.figures.end_systole_phase == pytest.approx(phantom.SYSTOLE, abs=0.05)
     assert np.all(np.diff(cycle.merged.times) > 0) and cycle.merged.times[-1] < lengths.mean() * 1.02
 
 
@@ -92,4 +92,4 @@ def test_real_clip_by_both_methods():
     recording = read_recording(data("echo/apical.mp4"))
     aligned, looped = (merge_beats(recording, EchoOptions(method=method)) for method in ("auto", "lle"))
     assert np.std((aligned.signal["phase"] - looped.signal["phase"] + 0.5) % 1) < 0.04
-    assert aligned.figures["frame_rate_gain"] > 2.8
+    assert aligned.figures.frame_rate_gain > 2.8

@@ -150,14 +150,14 @@ def test_flip_and_repeatability(cine):
 def test_trace_from_zero_starts_with_the_first_frame(cine):
     late = replace(cine.recording, times=cine.recording.times + 5000)
     figures = find_breathing([late], BreathingOptions(), Trace(cine.recording.times, cine.amplitude)).figures
-    assert figures["trace_offset_s"] == 5000 and figures["trace_correlation"] > 0.995
+    assert figures.trace.trace_offset_s == 5000 and figures.trace.trace_correlation > 0.995
 
 
 def test_trace_gates_images_without_motion_where_it_covers_them(cine):
     noise = np.random.default_rng(0).integers(0, 255, (300, 40, 40), np.uint8)
     outcome = found(cine, noise, Trace(cine.recording.times[:240], 7 - 3 * cine.amplitude[:240]), trace_use="replace")
     breathing = outcome.gating.breathing
-    assert outcome.figures["trace_inverted"] and r(breathing.amplitude[:240], cine.amplitude[:240]) > 0.9999
+    assert outcome.figures.trace.trace_inverted and r(breathing.amplitude[:240], cine.amplitude[:240]) > 0.9999
     assert (breathing.bin[242:] == -1).all() and (breathing.bin[:190] >= 0).all()
 
 

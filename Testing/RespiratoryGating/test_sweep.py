@@ -117,7 +117,7 @@ def test_an_unsteady_hand_is_not_taken_for_breathing(unsteady):
 
 def test_pose_offset_is_estimated_or_refused(unsteady, sweep):
     late = with_poses(unsteady.recording, times=unsteady.recording.times + 0.13)
-    assert built(late, signal_only=True, estimate_pose_offset=True).figures["pose_offset_s"] == pytest.approx(
+    assert built(late, signal_only=True, estimate_pose_offset=True).figures.pose_offset_s == pytest.approx(
         -0.13, abs=0.02
     )
     with pytest.raises(InputError, match="does not show"):
@@ -136,12 +136,12 @@ def test_invalid_and_frozen_poses_are_counted_and_left_out(sweep):
     matrices[301, 0, 3] += 900
     matrices[401:420], matrices[771:] = matrices[400], matrices[770]
     figures = built(with_poses(sweep.recording, matrices)).figures
-    assert (figures["invalid_poses"], figures["frozen_poses"], figures["pasted_frames"]) == (3, 48, 749)
+    assert (figures.poses.invalid_poses, figures.poses.frozen_poses, figures.volume.pasted_frames) == (3, 48, 749)
 
 
 def test_a_motor_at_rest_is_not_frozen():
     tilt = np.interp(np.arange(200), [0, 40, 45, 85, 90, 130, 135, 200], [0, 0, 3, 3, 6, 6, 9, 9])
-    assert built(phantom.scan(200, tilt, width=80).recording, gating=False).figures["frozen_poses"] == 0
+    assert built(phantom.scan(200, tilt, width=80).recording, gating=False).figures.poses.frozen_poses == 0
 
 
 @pytest.mark.parametrize(
@@ -167,5 +167,6 @@ def test_burned_in_text_reaches_no_result(sweep):
     for second, frame in enumerate(frames):
         cv2.putText(frame, f"10:{second // 10:02d}", (190, 12), cv2.FONT_HERSHEY_PLAIN, 0.8, 255)
     outcome = built(replace(sweep.recording, frames=list(frames)), compounding="maximum", gated_frames=True)
-    images = outcome.m_mode.picture, outcome.m_mode.strip, outcome.volumes.ungated.values, outcome.gated_frames.frames
+    images = [each.values for each in (outcome.m_mode.picture, outcome.m_mode.strip, outcome.volumes.ungated)]
+    images.append(outcome.gated_frames.frames)
     assert all(60 < np.max(image) < 140 for image in images)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from CBCTSortingLib.figures import CBCTFigures, OrbitFigures, VolumeFigures
 from CBCTSortingLib.methods import flow
 from CBCTSortingLib.methods.comparison import most_changed
 from CBCTSortingLib.methods.geometry import Geometry
@@ -12,24 +13,31 @@ from CBCTSortingLib.methods.grid import reconstruction_grid
 from CBCTSortingLib.methods.pixels import LineIntegrals, air_level
 from CBCTSortingLib.methods.plan import Plan
 from CBCTSortingLib.methods.scan import NO_GEOMETRY, NO_TIMES, Scan
+from CBCTSortingLib.methods.signal import LEAST_QUALITY
 from CBCTSortingLib.methods.sorting import External, Sorting, are_phases, sort
 from CBCTSortingLib.methods.volumes import Reconstructor, Volumes
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.timeline import Timeline
 
 PREVIEW_VOXELS, PREVIEW_VIEWS = 72, 150
+WIDTH_PER_HEIGHT = 4 / 3  # of the shroud
 
 
 @dataclass(frozen=True)
 class Outcome:
-    figures: dict[str, Any]
+    figures: CBCTFigures
     sorting: Sorting | None = None
-    shroud: np.ndarray | None = None  # with the head at the top
+    shroud: Volume | None = None  # with the head at the top, and rows as far apart as on the panel
     volumes: Volumes | None = None
+
+    def noting(self, **figures: Any) -> "Outcome":
+        return replace(self, figures=replace(self.figures, **figures))
 
 
 def run(
@@ -42,8 +50,7 @@ def run(
     """`signal` sorts the projections in place of their own; `trace` is compared with what sorts them."""
     air, geometry = _prepare(scan, options)
     plan = Plan.of(geometry, options) if geometry and not options.signal_only else None
-    figures = _scan_figures(scan, geometry, air, options)
-    outcome, middle = Outcome(figures), 0.08 if plan else 1
+    outcome, middle = Outcome(_scan_figures(scan, geometry, air, options)), 0.08 if plan else 1
     with serial_blas():
         if options.gating:
             outcome = _sorted(
@@ -52,18 +59,18 @@ def run(
         breathing = outcome.sorting.breathing if outcome.sorting else None
         if breathing and geometry:
             bins = (np.flatnonzero(breathing.bin == number) for number in range(options.bins))
-            figures["largest_gap_per_bin"] = [
-                float(geometry.gaps(views).max()) if len(views) else 360 for views in bins
-            ]
+            gaps = [float(geometry.gaps(views).max()) if len(views) else 360 for views in bins]
+            outcome = outcome.noting(largest_gap_per_bin=gaps)
         if plan is None or geometry is None:
             return outcome
         reconstructor = Reconstructor(scan, geometry, air, options)
         volumes = reconstructor.build(plan.grid, breathing, progress.part(middle, 1, "Reconstructing"))
-    figures.update(voxels=plan.grid.size, spacing_mm=plan.grid.voxel_mm, section_point=[0, 0, 0])
+    point = np.zeros(3)
     if volumes.gated:
         change = volumes.gated[0] - volumes.gated[options.bins // 2]
-        figures["section_point"] = most_changed(change, Volume(volumes.ungated, plan.grid.ijk_to_ras)).tolist()
-    return replace(outcome, volumes=volumes)
+        point = most_changed(change, Volume(volumes.ungated, plan.grid.ijk_to_ras))
+    figures = VolumeFigures(voxels=list(plan.grid.size), spacing_mm=plan.grid.voxel_mm, section_point=point.tolist())
+    return replace(outcome, volumes=volumes).noting(volume=figures)
 
 
 def preview(scan: Scan, options: CBCTOptions, progress: Progress = SILENT) -> Volumes:
@@ -84,18 +91,20 @@ def _prepare(scan: Scan, options: CBCTOptions) -> tuple[float | None, Geometry |
     return air, geometry
 
 
-def _scan_figures(scan: Scan, geometry: Geometry | None, air: float | None, options: CBCTOptions) -> dict[str, Any]:
-    figures = {
-        "projections": len(scan.frames),
-        "pixels": scan.frames[0].shape[::-1],
-        "binning": scan.binning,
-        "air_counts": air,
-        "position": scan.lying(options),
-    }
+def _scan_figures(scan: Scan, geometry: Geometry | None, air: float | None, options: CBCTOptions) -> CBCTFigures:
+    orbit = None
     if geometry:
         kind = "short" if geometry.is_short else "half-fan" if geometry.is_half_fan else "full-fan"
-        figures.update(scan=kind, arc_degrees=geometry.arc)
-    return figures
+        orbit = OrbitFigures(scan=kind, arc_degrees=geometry.arc)
+    rows, columns = scan.frames[0].shape
+    return CBCTFigures(
+        projections=len(scan.frames),
+        pixels=[columns, rows],
+        binning=scan.binning,
+        air_counts=air,
+        position=scan.lying(options),
+        orbit=orbit,
+    )
 
 
 def _sorted(
@@ -115,11 +124,22 @@ def _sorted(
         raise InputError("The projections' times do not rise. Give the frame rate (fps).")
     timeline = Timeline.of(np.arange(count, dtype=float) if times is None else times)
     rows, columns = scan.frames[0].shape
-    seen = flow.measure(LineIntegrals(scan, options, air, min(flow.binning_for(columns), rows // 16)), progress)
+    factor = min(flow.binning_for(columns), rows // 16)
+    seen = flow.measure(LineIntegrals(scan, options, air, factor), progress)
     head_first = scan.lying(options).startswith("H")
     sorting = sort(seen, timeline, head_first, options, signal, trace)
     shroud = flow.shroud(seen, 60 / sorting.breathing.breaths_per_minute / timeline.interval)
-    outcome.figures.update(sorting.figures)
-    if times is None:
-        del outcome.figures["breaths_per_minute"]
-    return replace(outcome, sorting=sorting, shroud=shroud[::-1] if head_first else shroud)
+    row_mm = factor * (options.pixel_size or (1.0 if scan.pitch is None else abs(scan.pitch[1])))
+    column_mm = WIDTH_PER_HEIGHT * row_mm * len(shroud) / (count - 1)
+    picture = Volume((shroud[::-1] if head_first else shroud)[None], np.diag([-column_mm, -row_mm, 1, 1]))
+    breathing = breath_figures(sorting.breathing, options.bins)
+    checks = {}
+    if (quality := sorting.signal.quality) is not None:
+        checks["flow"] = Check(measure="Share of the flow that the signal explains", value=quality, least=LEAST_QUALITY)
+    return replace(outcome, sorting=sorting, shroud=picture).noting(
+        breathing=replace(breathing, breaths_per_minute=None) if times is None else breathing,
+        signal=sorting.signal,
+        trace=sorting.trace_figures,
+        shift=sorting.shift,
+        verification=checks,
+    )

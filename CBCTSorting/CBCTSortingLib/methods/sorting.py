@@ -1,16 +1,17 @@
 """From the flow, or a signal from elsewhere, to sorted projections."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from CBCTSortingLib.figures import PhaseShift, SignalFigures
 from CBCTSortingLib.methods.flow import Flow
 from CBCTSortingLib.methods.signal import extract
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import TraceFigures
 from OrganMotionLib.methods.breaths import NoBreathing, find_turns, inhale_evidence
-from OrganMotionLib.methods.matching import Match, breath_figures, match_trace
+from OrganMotionLib.methods.matching import Match, match_trace
 from OrganMotionLib.methods.phase import Breathing, analyse, equal_width_bins, with_equal_counts
 from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.methods.traces import Trace
@@ -22,7 +23,9 @@ External = Trace | np.ndarray  # values at times of their own, or one for each p
 class Sorting:
     breathing: Breathing
     trace: np.ndarray | None  # the reference on the scale of the amplitude; NaN where it has no value
-    figures: dict[str, Any]
+    signal: SignalFigures
+    trace_figures: TraceFigures | None
+    shift: PhaseShift | None
 
 
 def are_phases(values: External | None) -> bool:
@@ -41,22 +44,22 @@ def sort(
     reference: External | None,
 ) -> Sorting:
     """A `given` signal replaces the projections' own; a `reference` is only compared."""
-    figures: dict[str, Any] = {}
+    trace_figures = shift = None
     sign = -1 if options.flip else 1
     if isinstance(given, np.ndarray) and are_phases(given):
         breathing = _from_phases(_one_each(given, timeline), timeline, options)
-        figures.update(source="phase file")
+        figures = SignalFigures(source="phase file")
     elif given is not None:
         own = extract(flow, timeline, head_first).values if options.estimate_trace_offset else None
         match = _match(given, timeline, options, own)
         breathing = analyse(sign * match.values, timeline, options, ~match.covered)
-        figures.update(match.figures, source="signal file")
+        figures, trace_figures = SignalFigures(source="signal file"), match.figures()
     else:
         signal = extract(flow, timeline, head_first)
         values = sign * signal.values
         breathing = analyse(values, timeline, options)
         evidence = inhale_evidence(values, find_turns(values, timeline), timeline)
-        figures.update(source="optical flow", quality=signal.quality, looks_inverted=evidence < -0.25)
+        figures = SignalFigures(source="optical flow", quality=signal.quality, looks_inverted=evidence < -0.25)
     if options.equal_counts:
         breathing = with_equal_counts(breathing, options)
 
@@ -64,9 +67,9 @@ def sort(
     if reference is not None:
         match = _match(reference, timeline, options, breathing.amplitude if options.estimate_trace_offset else None)
         compared = match.scaled_to(breathing.amplitude)
-        figures.update(match.figures, trace_correlation=match.correlation(breathing.amplitude))
-        figures.update(_phase_shift(breathing.amplitude, match, timeline))
-    return Sorting(breathing, compared, breath_figures(breathing, options.bins) | figures)
+        trace_figures = match.figures(compared_with=breathing.amplitude)
+        shift = _phase_shift(breathing.amplitude, match, timeline)
+    return Sorting(breathing, compared, figures, trace_figures, shift)
 
 
 def _one_each(values: np.ndarray, timeline: Timeline) -> np.ndarray:
@@ -104,11 +107,11 @@ def _from_phases(values: np.ndarray, timeline: Timeline, options: CBCTOptions) -
     return Breathing(timeline.times, amplitude, phase, bins, inhales, exhales, rate, 0)
 
 
-def _phase_shift(amplitude: np.ndarray, match: Match, timeline: Timeline) -> dict[str, float]:
+def _phase_shift(amplitude: np.ndarray, match: Match, timeline: Timeline) -> PhaseShift:
     """The paper's measure: projections from each of the reference's end-inhales to the nearest of ours."""
     ours, theirs = (find_turns(values, timeline).peaks for values in (amplitude, match.values))
     theirs = theirs[match.covered[theirs]]
     if not len(ours) or not len(theirs):
         raise NoBreathing("the trace has no end-inhale during the scan. Check its offset")
     shifts = np.abs(theirs[:, None] - ours).min(1)
-    return {"phase_shift": float(shifts.mean()), "phase_shift_sd": float(shifts.std())}
+    return PhaseShift(phase_shift=float(shifts.mean()), phase_shift_sd=float(shifts.std()))

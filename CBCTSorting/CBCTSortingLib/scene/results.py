@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from vtkmodules.util import numpy_support
 from vtkmodules.vtkFiltersSources import vtkPlaneSource
 
 from CBCTSortingLib import describe, methods
+from CBCTSortingLib.figures import CBCTFigures, ComparisonFigures
 from CBCTSortingLib.options import CBCTOptions
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import sequences, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Results, hide_overlays
+from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import BLUE, GREY, ORANGE, read_signal, write_signal
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
-SHROUD_MM = (400, 300)  # the shroud is a volume, so it needs a size
 CORONAL = 1
+USUAL_RATE = 15  # breaths a minute, at which a scan without times plays
 
 
 def window(values: np.ndarray) -> tuple[float, float]:
@@ -42,16 +41,14 @@ def write_volume(node: Node, volumes: methods.volumes.Volumes) -> Node:
 
 
 def show_sections(volume: Node) -> None:
-    hide_overlays()
     views.use_plot_layout(None)
     views.show_sections(volume)
 
 
-class CBCTResults(Results):
+class CBCTResults(Results[CBCTFigures]):
     """Roles: signal, chart, shroud and bins; volume, from all projections; volumes, one for each bin."""
 
-    kind, title = "CBCTSorting", "CBCT results"
-    facts_of, notes_of = describe.facts, describe.notes
+    kind, title, figures_type = "CBCTSorting", "CBCT", CBCTFigures
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
@@ -62,19 +59,25 @@ class CBCTResults(Results):
         with self.writing(figures, options):
             if outcome.sorting and outcome.shroud is not None:
                 write_signal(self, outcome.sorting.breathing, outcome.sorting.trace, cursor=False)
-                if "breaths_per_minute" not in figures:
+                if not figures.is_timed:
                     self["chart"].SetXAxisTitle("Projection")
                 self._write_shroud(outcome.shroud, outcome.sorting.breathing.amplitude)
                 set_columns(self.output("bins", "vtkMRMLTableNode", "Projections per bin"), _bin_columns(figures))
             if outcome.volumes:
                 write_volume(self.output("volume", "vtkMRMLScalarVolumeNode", "All-projection volume"), outcome.volumes)
-                if outcome.volumes.gated:
-                    self._write_gated(outcome.volumes, options, figures.get("breaths_per_minute", 15))
+                if figures.breathing:
+                    self._write_gated(outcome.volumes, options, figures.breathing.breaths_per_minute or USUAL_RATE)
 
-    def _write_shroud(self, shroud: np.ndarray, amplitude: np.ndarray) -> None:
-        (rows, columns), (width, height) = shroud.shape, SHROUD_MM
+    def _describe(self, figures: CBCTFigures) -> dict[str, str]:
+        return describe.facts(figures)
+
+    def _caution(self, figures: CBCTFigures) -> list[str]:
+        return describe.cautions(figures)
+
+    def _write_shroud(self, shroud: Volume, amplitude: np.ndarray) -> None:
+        (width, height, _), columns = shroud.grid.extent - shroud.grid.spacing, shroud.grid.size[0]
         node = self.output("shroud", "vtkMRMLScalarVolumeNode", "Amsterdam shroud")
-        set_voxels(node, shroud[None], np.diag([-width / (columns - 1), -height / rows, 1, 1]))
+        set_voxels(node, shroud.values, shroud.ijk_to_ras)
         show_range(node, -1, 1)
         # A ribbon that stands on the shroud; the view draws where they meet.
         ribbon = vtkPlaneSource()
@@ -92,12 +95,11 @@ class CBCTResults(Results):
         display.SetViewNodeIDs([views.slice_view("Red").GetID()])
 
     def _write_gated(self, volumes: methods.volumes.Volumes, options: CBCTOptions, rate: float) -> None:
-        browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "4D CBCT browser")
+        browser = self.output("browser", sequences.BROWSER, "4D CBCT player")
         sequence = self.output("volumes", "vtkMRMLSequenceNode", "4D CBCT volumes")
         sequences.set_bins(sequence, volumes.gated, volumes.grid.ijk_to_ras, options)
         browser.SetSelectedItemNumber(0)
-        proxy = self.adopt("volumes_proxy", sequences.browse(browser, sequence, "4D CBCT"))
-        show_range(proxy, *window(volumes.ungated))
+        show_range(self.play("volumes", "4D CBCT"), *window(volumes.ungated))
         browser.SetPlaybackRateFps(options.bins * rate / 60)
 
     def _lay_out(self) -> None:
@@ -110,26 +112,30 @@ class CBCTResults(Results):
         views.show_volume("Red", self["shroud"])
         if self["shroud_curve"]:
             self["shroud_curve"].GetDisplayNode().SetVisibility2D(True)
-        point = np.array(self.summary.get("section_point", [0, 0, 0]))
+        point = np.array(built.section_point) if (built := self.figures.volume) else None
         views.show_volume("Green", self["volume"], CORONAL, point)
         views.show_volume("Yellow", self["volumes_proxy"], CORONAL, point)
 
 
-def _bin_columns(figures: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    columns = {"bin": np.arange(len(figures["frames_per_bin"])), "projections": np.array(figures["frames_per_bin"])}
-    if gaps := figures.get("largest_gap_per_bin"):
+def _bin_columns(figures: CBCTFigures) -> dict[str, np.ndarray]:
+    assert figures.breathing
+    counts = figures.breathing.frames_per_bin
+    columns = {"bin": np.arange(len(counts)), "projections": np.array(counts)}
+    if gaps := figures.largest_gap_per_bin:
         columns["largest_gap_degrees"] = np.array(gaps, float)
     return columns
 
 
-class ComparisonResults(Results):
+class ComparisonResults(Results[ComparisonFigures]):
     """Roles: profile and chart. The summary has mse, psnr_db and the line."""
 
-    kind, title = "CBCTComparison", "Volume comparison"
-    facts_of = describe.comparison
+    kind, title, figures_type = "CBCTComparison", "Volume comparison", ComparisonFigures
+
+    def _describe(self, figures: ComparisonFigures) -> dict[str, str]:
+        return describe.comparison(figures)
 
     def write(self, comparison: methods.comparison.Comparison) -> None:
-        figures = {"mse": comparison.mse, "psnr_db": comparison.psnr_db, "line": comparison.line.tolist()}
+        figures = ComparisonFigures(mse=comparison.mse, psnr_db=comparison.psnr_db, line=comparison.line.tolist())
         with self.writing(figures, Options()):
             table, series = self.output("profile", "vtkMRMLTableNode", "Edge profile"), []
             set_columns(table, comparison.profile)

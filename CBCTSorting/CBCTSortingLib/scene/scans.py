@@ -12,7 +12,7 @@ from CBCTSortingLib import methods
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import FORMAT_VERSION, check_format
+from OrganMotionLib.scene.runs import FORMAT_VERSION, check_format
 from OrganMotionLib.scene.tables import add_table, columns_of
 from OrganMotionLib.scene.volumes import matrix_from, set_voxels, show_range, voxels
 

@@ -3,7 +3,6 @@ from __future__ import annotations
 import contextlib
 import socket
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +11,6 @@ import typer
 from organmotion.arguments import Duration, command
 from organmotion.console import tell, until_stopped
 from organmotion.output import Overwrite
-from OrganMotionLib import __version__, report
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
 from RespiratoryGatingLib import describe, formats, methods
@@ -62,20 +60,13 @@ def live(
             client.disconnect()
     if not session.frames:
         raise InputError(f"No frame came from {connect}. Check that it sends IMAGE messages, and the device's name.")
-    figures = session.figures()
     if out:
-        _write(session, out, overwrite, {"version": __version__, **figures, "options": asdict(options)}, progress)
-    tell(describe.live_facts(figures))
+        from RespiratoryGatingLib.export import export
 
-
-def _write(session: LiveSession, out: Path, overwrite: bool, summary: dict[str, Any], progress: Progress) -> None:
-    from OrganMotionLib.scene.files import save_node
-
-    with report.folder.result_folder(out, overwrite, summary) as staging:
-        if session.gate.options.build_volume:
-            save_node(session.volume_job().run(progress), staging / "volume.nrrd")
-        facts = describe.live_facts(summary)
-        report.page.write_page(staging / "report.html", "Live gating", facts=facts, options=summary["options"])
+        if options.build_volume:
+            session.volume_job().run(progress)
+        export(session.write_results(), out, overwrite=overwrite)
+    tell(describe.live_facts(session.figures()))
 
 
 class _Client:

@@ -60,7 +60,7 @@ def _load(path: str, config: Path | None, options: ClipOptions) -> methods.recor
     frames = logic.sample_job("loop").run() if path == "phantom" else logic.load(path, config)
     if reason := logic.why_not_ready(frames, options):
         raise InputError(reason)
-    return read_recording(frames, options.fps, with_poses=True)
+    return read_recording(frames, options.fps, needs_poses=True)
 
 
 def _timed_frames(recording: methods.recording.Recording, loop: bool) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:

@@ -105,6 +105,15 @@ def _header(above: list[list[str]], used: list[int]) -> list[str]:
     return named[-1] if named else []
 
 
-def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
-    formats = ["%d" if values.dtype.kind in "iu" else "%.6f" for values in columns.values()]
-    np.savetxt(path, np.column_stack(list(columns.values())), formats, ",", header=",".join(columns), comments="")
+def write_table(path: Path, columns: Mapping[str, np.ndarray], missing: str = "nan") -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = zip(*(_cells(values, missing) for values in columns.values()), strict=True)
+        csv.writer(file, lineterminator="\n").writerows([columns, *rows])
+
+
+def _cells(values: np.ndarray, missing: str) -> list[str]:
+    if values.dtype.kind in "iu":
+        return values.tolist()
+    if values.dtype.kind == "U":  # a spreadsheet would run what starts as a formula does
+        return ["'" * text.startswith(tuple("=+-@\t\r")) + text for text in values.tolist()]
+    return [missing if math.isnan(value) else f"{value:.6f}" for value in values.tolist()]

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, Generic, TypeVar
 
 from slicer.i18n import tr as _
 
+from OrganMotionLib.figures import plain
 from OrganMotionLib.options import Options, Spec
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import FORMAT_VERSION
+from OrganMotionLib.scene.runs import FORMAT_VERSION
 
 Chosen = TypeVar("Chosen", bound=Options)
 
@@ -45,6 +47,10 @@ class Binder(Generic[Chosen]):
             value = ", ".join(map(str, values[name])) if isinstance(values[name], list) else values[name]
             self.node.SetParameter(name, json.dumps(value))
         self.node.EndModify(state)
+
+    def reset_options(self, values: Mapping[str, Any]) -> None:
+        """Those that `values` lacks go back to their defaults."""
+        self.set_options(plain(asdict(self._type())) | dict(values))
 
     def nodes(self, role: str) -> list[Node]:
         return host.references(self.node, role) if self.node else []

@@ -1,4 +1,4 @@
-"""Guards against two faults of Slicer 5.12 that would cost users their results."""
+"""Guards against two faults of Slicer 5.12 that would cost users their results, and older runs brought up to date."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import vtk
 
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import all_results
+from OrganMotionLib.scene.results import readable_results
+from OrganMotionLib.scene.runs import outputs_of, run_nodes
 from OrganMotionLib.scene.sequences import browser_of
 
 BEFORE_SLICER = 100  # an observer's priority
@@ -15,12 +16,13 @@ BEFORE_SLICER = 100  # an observer's priority
 
 def guard(scene: host.Scene) -> None:
     scene.AddObserver(scene.EndImportEvent, _keep_series, BEFORE_SLICER)
+    scene.AddObserver(scene.EndImportEvent, lambda *_event: qt.QTimer.singleShot(0, readable_results))
     scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _stop_playing)
 
 
 def _keep_series(*_event: Any) -> None:
     """While it catches up with an opened scene, a plot view can take the first curve off its chart."""
-    charts = filter(None, (node.GetNodeReference("chart") for node in all_results()))
+    charts = [node for run in run_nodes() for node in outputs_of(run).values() if node.IsA("vtkMRMLPlotChartNode")]
     saved = {chart: host.references(chart, "plotSeries") for chart in charts}
 
     def restore() -> None:

@@ -1,7 +1,7 @@
 """What every page of a panel does: keep its settings in the scene, run one job at a time, and say how it went."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,20 +12,15 @@ import vtk
 from slicer.i18n import tr as _
 from slicer.util import VTKObservationMixin
 
-from OrganMotionLib.errors import Cancelled, InputError
-from OrganMotionLib.gui import packages
+from OrganMotionLib.errors import Cancelled, InputError, for_the_log
+from OrganMotionLib.gui import labels, packages
 from OrganMotionLib.gui.binder import Binder
 from OrganMotionLib.gui.runner import JobRunner
 from OrganMotionLib.job import Job
 from OrganMotionLib.options import Options
+from OrganMotionLib.scene import inputs
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import CLASS_NAME
-
-PROBLEM_STYLE = "color: #d0342c"
-
-
-def in_words(facts: Mapping[str, str], notes: Sequence[str] = ()) -> str:
-    return "\n".join([*(f"{_(name)}: {value}" for name, value in facts.items()), *map(_, notes)])
+from OrganMotionLib.scene.runs import CLASS_NAME
 
 
 class Page(VTKObservationMixin):
@@ -33,6 +28,9 @@ class Page(VTKObservationMixin):
 
     options_type: ClassVar[type[Options]]
     selectors: ClassVar[Sequence[str]]
+
+    def compose(self) -> None:
+        """Adds shared parts to the form."""
 
     def build(self) -> None:
         """Connects the panel's own controls."""
@@ -53,15 +51,16 @@ class Page(VTKObservationMixin):
         self._name, self._problem = Path(form).stem, ""
         self.form = slicer.util.loadUI(form)
         self.form.layout().setContentsMargins(0, 0, 0, 0)
+        self.compose()
         self.ui = slicer.util.childWidgetVariables(self.form)
         for selector in self.selectors:
             getattr(self.ui, selector).setMRMLScene(slicer.mrmlScene)
-        for label in self.form.findChildren(qt.QLabel):
-            label.textFormat = qt.Qt.PlainText  # messages quote what users wrote
-            if label.wordWrap:  # or a long line would widen the dock
-                label.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
+        labels.prepare(self.form)
         self.binder: Binder[Any] = Binder(self.options_type, vars(self.ui), self.selectors)
         self.runner = JobRunner(self._show_progress)
+        self._soon = qt.QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self.refresh)
         self.on_click(cancel=self.runner.cancel)
         self.build()
         scene = slicer.mrmlScene
@@ -69,10 +68,11 @@ class Page(VTKObservationMixin):
             self.addObserver(scene, event, self._release_scene)
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._attach)
-        self.addObserver(scene, scene.NodeRemovedEvent, self.refresh)
+        self.addObserver(scene, scene.NodeRemovedEvent, self._refresh_soon)
         self._attach()
 
     def cleanup(self) -> None:
+        self._soon.stop()
         self.runner.close()
         self.removeObservers()
         self.binder.node = None
@@ -90,9 +90,9 @@ class Page(VTKObservationMixin):
             reason = str(error)
         self.ui.apply.enabled = not busy and not reason
         self.ui.cancel.visible = self.ui.progress.visible = busy
-        self.ui.status.text = "" if busy else _(self._problem or reason)
-        self.ui.status.styleSheet = PROBLEM_STYLE if self._problem else ""
-        self.ui.status.visible = bool(self.ui.status.text)
+        labels.say(
+            self.ui.status, "" if busy else _(self._problem or reason), labels.PROBLEM_STYLE * bool(self._problem)
+        )
 
     @contextmanager
     def telling_problems(self) -> Iterator[None]:
@@ -103,6 +103,7 @@ class Page(VTKObservationMixin):
         except Cancelled:
             pass
         except (InputError, OSError) as error:
+            logging.warning("OrganMotion: %s refused. %s", self._name, for_the_log(error))
             self._problem = str(error)
         except Exception as error:
             logging.exception("OrganMotion failed")
@@ -131,7 +132,20 @@ class Page(VTKObservationMixin):
         if path := qt.QFileDialog.getOpenFileName(self.form, title, "", pattern):
             with self.telling_problems():
                 packages.ensure(packages.FOR_JOBS)
-                self.binder.choose(role, [load(path)])
+                self.add_input(role, load(path))
+
+    def labelled(self) -> list[Node]:
+        """The inputs that the label in the panel stands for."""
+        return self.binder.nodes(self.selectors[0])
+
+    def add_input(self, role: str, node: Node) -> None:
+        """Chooses a node that was just made, and files it with the main input."""
+        inputs.file_beside(node, self.labelled())
+        self.binder.choose(role, [node])
+
+    def _refresh_soon(self, *_event: Any) -> None:
+        """Once, after all that is changing the scene now."""
+        self._soon.start(0)
 
     def _show_progress(self, fraction: float, text: str) -> None:
         self.ui.progress.value = round(100 * fraction)
@@ -148,10 +162,11 @@ class Page(VTKObservationMixin):
         self.binder.node = self._parameter_node()
         self.addObserver(self.binder.node, vtk.vtkCommand.ModifiedEvent, self._settings_changed)
         self._problem = ""
-        if not self.binder.node.GetParameter("format_version") and not any(map(self.binder.nodes, self.selectors)):
+        is_used = any(map(self.binder.nodes, (*self.selectors, "results")))
+        if not is_used and not self.binder.node.GetParameter("format_version"):
             with self.telling_problems():
                 self.take_over()
-        qt.QTimer.singleShot(0, self.refresh)  # once the selectors have caught up with the scene
+        self._refresh_soon()  # once the selectors have caught up with the scene
         self.refresh()
 
     def _settings_changed(self, *_event: Any) -> None:

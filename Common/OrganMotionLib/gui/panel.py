@@ -1,6 +1,7 @@
-"""A page whose job leaves results: it says what they hold, shows them and exports them."""
+"""A page whose job leaves runs: it chooses among them, shows them and exports them."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,32 +11,59 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from OrganMotionLib import report
-from OrganMotionLib.gui import packages
-from OrganMotionLib.gui.page import Page, in_words
+from OrganMotionLib.figures import plain
+from OrganMotionLib.gui import packages, run_box
+from OrganMotionLib.gui.page import Page
+from OrganMotionLib.gui.player import hand_to_toolbar
 from OrganMotionLib.job import Job
-from OrganMotionLib.scene.results import CLASS_NAME, Results
+from OrganMotionLib.scene import folders, inputs
+from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Results, Shown, results_at
+
+RENAME_MS = 300
+RELAYOUT_MS = 100  # the views fit their images once a new layout has its size
 
 
 class ResultsPage(Page):
-    """Its .ui file also has results, results_box, facts, show_results and export_results."""
+    """Its .ui file also has input_name, and a results_box for the controls of run.ui."""
 
     results_type: ClassVar[type[Results]]
     exporter: ClassVar[Callable[..., None]]
 
     def job(self) -> Job[Any]:
-        """What Apply runs."""
+        """What Apply runs, into `self.shown()`."""
         raise NotImplementedError
+
+    def input_selectors(self) -> list[str]:
+        """Those that Apply reads now, the main one first."""
+        return list(self.selectors)
+
+    def cautions(self) -> list[str]:
+        return results.notes if (results := self.results) else []
 
     @property
     def results(self) -> Any:
         node = self.binder.chosen("results")
-        return self.results_type.at(node) if node else None
+        return results_at(node) if node else None
+
+    @property
+    def beside(self) -> Any:
+        node = self.binder.chosen("beside")
+        return results_at(node) if node and self.results else None
+
+    def shown(self) -> Shown:
+        chosen = {selector: self.binder.nodes(selector) for selector in self.input_selectors()}
+        return Shown(self.binder.chosen("results"), chosen, plain(asdict(self.binder.options())))
+
+    def compose(self) -> None:
+        slicer.util.findChild(self.form, "results_box").layout().insertRow(0, slicer.util.loadUI(run_box.FORM))
 
     def build(self) -> None:
-        self.ui.results.addAttribute(CLASS_NAME, *self.results_type.mark())
+        self.run_box = run_box.RunBox(self)
+        self.ui.input_name.connect("editingFinished()", self._relabel)
         self.on_click(
             apply=self.apply,
-            show_results=self.show_results,
+            show_results=lambda: self.show_results(again=True),
             export_results=lambda: self.export_to_chosen_folder(type(self).exporter, self.results),
         )
 
@@ -43,31 +71,63 @@ class ResultsPage(Page):
         self.start(self.job, self.finished)
 
     def finished(self, results: Results) -> None:
-        self.binder.choose("results", [results.node])
-        self.show_results()
-        qt.QTimer.singleShot(100, self.show_results)  # the views fit their images once a new layout has its size
+        self.show_run(results.node)
+        self.show_results(again=True)
 
-    def show_results(self) -> None:
-        if results := self.results:
+    def show_run(self, node: Node | None) -> None:
+        """In the panel alone. None lets the next Apply make a new run."""
+        if node is not self.binder.chosen("results"):
+            self.binder.choose("beside", [])
+            self.binder.choose("results", [node])
+
+    def choose_run(self, node: Node | None) -> None:
+        """With its own inputs, settings and views."""
+        with self.telling_problems():
+            self.show_run(node)
+            if node:
+                self.restore(results_at(node))
+                self.show_results(again=True)
+
+    def restore(self, results: Results) -> None:
+        self.binder.reset_options(results.settings)
+        for selector in self.input_selectors():
+            self.binder.choose(selector, results.inputs_for(selector))
+
+    def show_results(self, again: bool = False) -> None:
+        if not (results := self.results):
+            return
+        if beside := self.beside:
+            results.show_beside(beside)
+        else:
             results.show()
+        self.refresh()
+        hand_to_toolbar(self.run_box.player.browser)
+        if again:
+            qt.QTimer.singleShot(RELAYOUT_MS, self.show_results)
 
     def show_state(self) -> None:
-        results = self.results
-        self.ui.results_box.visible = has_run = bool(results and results.summary)
-        self.ui.facts.text = in_words(results.facts, results.notes) if has_run else ""
+        # The Data module can rename a run too. Closing a scene replaces its hierarchy.
+        tree = folders.tree()
+        if not self.hasObserver(tree, tree.SubjectHierarchyItemModifiedEvent, self._item_changed):
+            self.removeObservers(self._item_changed)
+            self.addObserver(tree, tree.SubjectHierarchyItemModifiedEvent, self._item_changed)
+        self.run_box.show_state()
+        box, nodes = self.ui.input_name, self.labelled()
+        box.enabled = bool(nodes)
+        if not box.modified:
+            box.text = inputs.label_of(nodes)
 
     def take_over(self) -> None:
-        """The newest results that a script left, with their options and inputs."""
-        self.binder.choose("results", self.results_type.nodes()[-1:])
-        if results := self.results:
-            self.binder.set_options(results.summary.get("options", {}))
-            for selector in set(self.selectors) - {"results"}:
-                self.binder.choose(selector, results.inputs_for(selector))
+        """The newest run that a script left."""
+        for node in self.results_type.nodes()[-1:]:
+            self.show_run(node)
+            self.restore(results_at(node))
 
     def export_to_chosen_folder(self, export: Callable[..., None], results: Results) -> None:
         if not (chosen := qt.QFileDialog.getExistingDirectory(self.form, _("Folder for the report and results"))):
             return
         with self.telling_problems():
+            self.run_box.tell_export(None)
             packages.ensure(packages.FOR_JOBS + packages.FOR_REPORTS)
             folder, question = Path(chosen), _("The folder is not empty. Replace files that have the results' names?")
             if earlier := report.folder.earlier_files(folder):
@@ -76,6 +136,18 @@ class ResultsPage(Page):
             if not any(folder.iterdir()) or slicer.util.confirmOkCancelDisplay(question):
                 with slicer.util.WaitCursor():
                     export(results, folder, overwrite=True)
+                self.run_box.tell_export(folder)
+
+    def _item_changed(self, *_event: Any) -> None:
+        if self.form.visible:  # a playing proxy changes its item too
+            self._soon.start(RENAME_MS)
+
+    def _relabel(self) -> None:
+        box = self.ui.input_name
+        is_typed, box.modified = box.modified, False
+        if is_typed:
+            inputs.set_label(self.labelled(), box.text.strip())
+        self.refresh()
 
 
 class Panel(ScriptedLoadableModuleWidget, ResultsPage):
@@ -89,6 +161,9 @@ class Panel(ScriptedLoadableModuleWidget, ResultsPage):
         super().setup()
         self.open(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.layout.addWidget(self.form)
+
+    def enter(self) -> None:
+        self.refresh()
 
     def cleanup(self) -> None:
         ResultsPage.cleanup(self)

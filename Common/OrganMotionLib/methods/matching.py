@@ -1,11 +1,11 @@
 """An external trace laid over a recording's frames, and the figures that every gated result gives."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import BreathFigures, TraceFigures
 from OrganMotionLib.methods.phase import REJECTED, Breathing
 from OrganMotionLib.methods.traces import Trace
 
@@ -19,9 +19,9 @@ class Match:
     offset: float
     inverted: bool
 
-    @property
-    def figures(self) -> dict[str, Any]:
-        return {"trace_offset_s": self.offset, "trace_inverted": self.inverted}
+    def figures(self, compared_with: np.ndarray | None = None) -> TraceFigures:
+        correlation = None if compared_with is None else self.correlation(compared_with)
+        return TraceFigures(trace_offset_s=self.offset, trace_inverted=self.inverted, trace_correlation=correlation)
 
     def correlation(self, signal: np.ndarray) -> float:
         return float(np.corrcoef(self.values[self.covered], signal[self.covered])[0, 1])
@@ -48,13 +48,13 @@ def match_trace(trace: Trace, times: np.ndarray, offset: float, estimate_from: n
     return Match(values, covered, offset, inverted)
 
 
-def breath_figures(breathing: Breathing, bins: int) -> dict[str, Any]:
-    return {
-        "breaths_per_minute": breathing.breaths_per_minute,
-        "breaths": len(breathing.end_inhale),
-        "irregular_breaths": breathing.irregular_breaths,
-        "rejected_frames": int(np.sum(breathing.bin == REJECTED)),
-        "frames_per_bin": np.bincount(breathing.bin + 1, minlength=bins + 1)[1:].tolist(),
-        "end_inhale_frames": breathing.end_inhale.tolist(),
-        "end_exhale_frames": breathing.end_exhale.tolist(),
-    }
+def breath_figures(breathing: Breathing, bins: int) -> BreathFigures:
+    return BreathFigures(
+        breaths_per_minute=breathing.breaths_per_minute,
+        breaths=len(breathing.end_inhale),
+        irregular_breaths=breathing.irregular_breaths,
+        rejected_frames=int(np.sum(breathing.bin == REJECTED)),
+        frames_per_bin=np.bincount(breathing.bin + 1, minlength=bins + 1)[1:].tolist(),
+        end_inhale_frames=breathing.end_inhale.tolist(),
+        end_exhale_frames=breathing.end_exhale.tolist(),
+    )

@@ -16,7 +16,9 @@ def write_page(
     path: Path,
     title: str,
     *,
+    run: str = "",
     facts: Mapping[str, str] | None = None,
+    checks: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
     figures: Mapping[str, Figure] | None = None,
     options: Mapping[str, Any] | None = None,
@@ -26,7 +28,15 @@ def write_page(
     pictures = {caption: _encoded(figure) for caption, figure in (figures or {}).items()}
     footer = f"OrganMotion {__version__}. {RESEARCH_ONLY}"
     page = template.render(
-        title=title, facts=facts, notes=notes, pictures=pictures, options=options, links=links, footer=footer
+        title=title,
+        run=run,
+        checks=checks,
+        facts=facts,
+        notes=notes,
+        pictures=pictures,
+        options=options,
+        links=links,
+        footer=footer,
     )
     path.write_text(page, encoding="utf-8")
 

@@ -61,10 +61,10 @@ def curve_points(node: Node) -> np.ndarray:
 
 
 def set_points(node: Node, points: np.ndarray, labels: Sequence[str] | None = None) -> None:
-    """Replaces the control points by these points in the world."""
+    """Replaces the control points by these points, (n, 3)."""
     node.CreateDefaultDisplayNodes()
     state = node.StartModify()
     node.RemoveAllControlPoints()
     for number, point in enumerate(np.asarray(points, float).tolist()):
-        node.AddControlPointWorld(*point, labels[number] if labels else str(number + 1))
+        node.AddControlPoint(*point, labels[number] if labels else str(number + 1))
     node.EndModify(state)

@@ -25,7 +25,7 @@ def to_world(node: Node, points: np.ndarray) -> np.ndarray:
 def set_mesh(
     node: Node, points: np.ndarray, triangles: np.ndarray, scalars: Mapping[str, np.ndarray] | None = None
 ) -> None:
-    """`points` are in the world, so the node leaves its parent transform. `scalars` have a value for each point."""
+    """`points` are (n, 3). `scalars` have a value for each point."""
     normals = vtkPolyDataNormals()
     normals.SetInputData(to_polydata(points, triangles))
     normals.SplittingOff()
@@ -36,7 +36,6 @@ def set_mesh(
         array = numpy_support.numpy_to_vtk(values.astype(np.int32 if values.dtype.kind in "biu" else float), deep=True)
         array.SetName(name)
         mesh.GetPointData().AddArray(array)
-    node.SetAndObserveTransformNodeID(None)
     node.SetAndObservePolyData(mesh)
 
 

@@ -1,146 +1,164 @@
-"""The outputs of one job, gathered under one node that is saved with the scene."""
+"""A run with its figures: how a job writes it, what it says, and how it is shown."""
 
-import json
+from __future__ import annotations
+
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, Self, TypeVar
 
 from OrganMotionLib import __version__
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Figures, plain
 from OrganMotionLib.job import Job, Progress
 from OrganMotionLib.options import Options
-from OrganMotionLib.scene import host
+from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.overlays import show_overlays
+from OrganMotionLib.scene.runs import CLASS_NAME, FORMAT_VERSION, KIND_ATTRIBUTE, Inputs, Run, outputs_of, run_nodes
 
-CLASS_NAME = "vtkMRMLScriptedModuleNode"
-KIND_ATTRIBUTE = "OrganMotion.Results"
-FORMAT_VERSION = 1
-OVERLAYS = ("vtkMRMLModelNode", "vtkMRMLSegmentationNode", "vtkMRMLMarkupsNode")
+Kind = TypeVar("Kind", bound=Figures)
 
-
-def check_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError("This scene was saved by a later OrganMotion. Update the extension.")
+_kinds: dict[str, type[Results]] = {}
 
 
-def all_results() -> list[Node]:
-    return [node for node in host.nodes_of(CLASS_NAME) if node.GetAttribute(KIND_ATTRIBUTE)]
+@dataclass(frozen=True)
+class Shown:
+    """A panel's `into`: the run that it shows, which is replaced only if it may be, and what the panel held."""
+
+    node: Node | None
+    inputs: Inputs
+    settings: Mapping[str, Any]
 
 
-def hide_overlays(but: Node | None = None) -> None:
-    """The surfaces, segmentations and points of every module's results, which views draw over whatever they show."""
-    for node in all_results():
-        for output in filter(None, map(node.GetNodeReference, node.GetParameter("outputs").split())):
-            if any(map(output.IsA, OVERLAYS)):
-                output.SetDisplayVisibility(node is but)
+Into = Node | Shown | None
 
 
-class Results:
-    """Outputs are found by role. Writing again updates the nodes that are there, and removes those not written."""
+def results_at(node: Node) -> Results:
+    """The run that `node` lists, whatever its kind."""
+    return _kinds[node.GetAttribute(KIND_ATTRIBUTE)](node)
 
-    kind: ClassVar[str]
-    title: ClassVar[str]
+
+def readable_results() -> list[Results]:
+    """Of all modules that are loaded. This brings those of earlier versions up to date."""
+    nodes = (node for node in run_nodes() if int(node.GetParameter("format_version") or 0) <= FORMAT_VERSION)
+    return [results_at(node) for node in nodes if node.GetAttribute(KIND_ATTRIBUTE) in _kinds]
+
+
+def owner_of(output: Node) -> Results | None:
+    return next((each for each in readable_results() if output in outputs_of(each.node).values()), None)
+
+
+class Results(Run, Generic[Kind]):
+    """A kind of result has a record of figures, and says how to `write`, `_describe` and `_lay_out` itself."""
+
+    figures_type: type[Kind]
     write: Callable[..., None]
-    facts_of: ClassVar[Callable[[Mapping[str, Any]], dict[str, str]]]
-    notes_of: ClassVar[Callable[[Mapping[str, Any]], list[str]]] = lambda _summary: []
 
-    def __init__(self, node: Node) -> None:
-        check_format(int(node.GetParameter("format_version") or FORMAT_VERSION))
-        self.node = node
-        self._written: list[str] = []
-
-    @classmethod
-    def into(cls, node: Node | None) -> Self:
-        """At `node`, or at a new one if that is None or has left the scene."""
-        if node is None or not host.scene().IsNodePresent(node):
-            node = host.add_node(CLASS_NAME, cls.title)
-        node.SetAttribute(KIND_ATTRIBUTE, cls.kind)
-        return cls(node)
-
-    @classmethod
-    def at(cls, node: Node) -> Self:
-        """The results that `node` holds."""
-        return cls(node)
-
-    @classmethod
-    def mark(cls) -> tuple[str, str]:
-        """The attribute and value that tell these results' nodes from others."""
-        return KIND_ATTRIBUTE, cls.kind
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls):
+            _kinds[cls.kind] = cls
 
     @classmethod
     def nodes(cls) -> list[Node]:
-        attribute, value = cls.mark()
-        return [node for node in all_results() if node.GetAttribute(attribute) == value]
+        """Of this kind and those derived from it, oldest first."""
+        kinds = {kind for kind, each in _kinds.items() if issubclass(each, cls)}
+        return [node for node in run_nodes() if node.GetAttribute(KIND_ATTRIBUTE) in kinds]
 
     @classmethod
     def job(
-        cls, compute: Callable[[Progress], Any], into: Node | None, *details: Any, **inputs: Sequence[Node | None]
+        cls, compute: Callable[[Progress], Any], into: Into, *details: Any, **inputs: Sequence[Node | None]
     ) -> Job[Self]:
-        """Ends in `write(what was computed, *details)`."""
+        """Ends in `write(what was computed, *details)`: on the run `into`, or on a new one."""
+        return Job(compute, lambda outcome: cls.written(into, inputs, outcome, *details))
 
-        def write(outcome: Any) -> Any:
-            results = cls.into(into)
-            results.write(outcome, *details)
-            results.note_inputs(**inputs)
-            return results
+    @classmethod
+    def written(cls, into: Into, inputs: Inputs, *outcome: Any) -> Self:
+        shown = into if isinstance(into, Shown) else None
+        node, inputs = (shown.node, shown.inputs) if shown else (into, inputs)
+        is_reused = node in cls.nodes() and (shown is None or cls(node).may_be_replaced(inputs))
+        with host.added_nodes():
+            results = cls(node if is_reused else host.add_node(CLASS_NAME, cls.title))
+            if not is_reused:
+                results.node.SetAttribute(KIND_ATTRIBUTE, cls.kind)
+                results._open(inputs)
+            results.note_inputs(inputs)
+            results._store("settings", dict(shown.settings) if shown else {})
+            results.write(*outcome)
+        # A label is the user's text, and may name the patient.
+        logging.info("OrganMotion: %s run %d was written.", cls.title, results._stored("number", 1))
+        return results
 
-        return Job(compute, write)
+    @contextmanager
+    def writing(self, figures: Kind, options: Options) -> Iterator[None]:
+        with self._rewriting():
+            yield
+        self._store("summary", {"version": __version__, **figures.written(), "options": plain(asdict(options))})
 
-    def __getitem__(self, role: str) -> Node:
-        """None if the job gave no such output, or the user deleted it."""
-        return self.node.GetNodeReference(role)
-
-    def note_inputs(self, **inputs: Sequence[Node | None]) -> None:
-        """By the names of the panel's selectors, so that it can take over from a script."""
-        for selector, nodes in inputs.items():
-            host.set_references(self.node, f"input_{selector}", nodes)
-
-    def inputs_for(self, selector: str) -> list[Node]:
-        return host.references(self.node, f"input_{selector}")
+    @property
+    def figures(self) -> Kind:
+        return self.figures_type.read(self._stored("summary", {}))
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Figures, options and version; empty before the first run."""
-        return json.loads(self.node.GetParameter("summary") or "{}")
+        """The label, the day, the figures and the options; empty before the first write."""
+        stored, date = self._stored("summary", {}), {"date": self.date[:10]} if self.date else {}
+        return stored and {"label": self.label, **date, **stored, "format_version": FORMAT_VERSION}
 
     @property
-    def facts(self) -> Mapping[str, str]:
-        """The summary in words, for the panel, the report and the command line."""
-        return type(self).facts_of(self.summary)
+    def options(self) -> dict[str, Any]:
+        return self._stored("summary", {}).get("options", {})
 
     @property
-    def notes(self) -> Sequence[str]:
-        """What the user should look at before trusting the result."""
-        return type(self).notes_of(self.summary)
+    def settings(self) -> dict[str, Any]:
+        """What the panel held when it made the run; for a script's run, the options."""
+        return self._stored("settings", {}) or self.options
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """The figures in words, for the panel, the report and the command line."""
+        figures = self.figures
+        return {f"Target {each.target}": each.in_words() for each in figures.targets or []} | self._describe(figures)
+
+    @property
+    def notes(self) -> list[str]:
+        """Cautions: what the user should look at before trusting the result."""
+        figures = self.figures
+        lost = [
+            f"Target {each.target} was lost in {100 - each.found_percent:.3g}% of the frames, which its figures omit."
+            for each in figures.targets or []
+            if each.found_percent < 100
+        ]
+        return [*lost, *self._caution(figures)]
+
+    @property
+    def players(self) -> list[Node]:
+        """The browsers of its sequences."""
+        played = (node for node in self.outputs.values() if node.IsA(sequences.SEQUENCE))
+        return list(dict.fromkeys(filter(None, map(sequences.browser_of, played))))
+
+    def item_in_words(self, browser: Node) -> str:
+        """What one of its players is showing."""
+        return sequences.item_in_words(browser)
 
     def show(self) -> None:
-        """Other results would be drawn across these, so they are hidden."""
-        hide_overlays(but=self.node)
+        """Other runs would be drawn across this one, so they are hidden."""
+        show_overlays(self.node)
         self._lay_out()
+
+    def show_beside(self, other: Results) -> None:
+        """This run in the upper three slice views, and the other in the lower."""
+        show_overlays(self.node, other.node)
+        for results, row in ((self, views.UPPER), (other, views.LOWER)):
+            with views.drawing_in(row):
+                results._lay_out()
+
+    def _describe(self, figures: Kind) -> dict[str, str]:
+        raise NotImplementedError
+
+    def _caution(self, figures: Kind) -> list[str]:
+        return []
 
     def _lay_out(self) -> None:
         raise NotImplementedError
-
-    def output(self, role: str, class_name: str, name: str) -> Node:
-        node = self[role] or host.add_node(class_name, name)
-        if node.IsA("vtkMRMLPlotSeriesNode"):
-            node.SetName(name)  # a legend shows it, and needs no number
-        return self.adopt(role, node)
-
-    def adopt(self, role: str, node: Node) -> Node:
-        self.node.SetNodeReferenceID(role, node.GetID())
-        self._written.append(role)
-        return node
-
-    @contextmanager
-    def writing(self, figures: dict[str, Any], options: Options) -> Iterator[None]:
-        earlier, self._written = self.node.GetParameter("outputs").split(), []
-        yield
-        for role in earlier:
-            if role not in self._written:
-                host.remove_node(self[role])
-        self.node.SetParameter("outputs", " ".join(self._written))
-        self.node.SetParameter("format_version", str(FORMAT_VERSION))
-        summary = {"version": __version__, "format_version": FORMAT_VERSION, **figures, "options": asdict(options)}
-        self.node.SetParameter("summary", json.dumps(summary, default=lambda number: number.item()))

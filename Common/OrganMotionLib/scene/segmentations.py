@@ -16,7 +16,7 @@ LABELMAP = "Binary labelmap"
 def set_labels(
     node: Node, labels: np.ndarray, ijk_to_ras: np.ndarray, segments: Mapping[int, tuple[str, Colour]]
 ) -> None:
-    """Replaces the segments. `labels` is [k, j, i], in the world; `segments` has the name and colour of each value."""
+    """Replaces the segments. `labels` is [k, j, i]; `segments` has the name and colour of each value."""
     image = slicer.vtkOrientedImageData()
     image.SetDimensions(labels.shape[::-1])
     image.SetImageToWorldMatrix(to_vtk(ijk_to_ras))
@@ -24,7 +24,6 @@ def set_labels(
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values, deep=True))
 
     node.CreateDefaultDisplayNodes()
-    node.SetAndObserveTransformNodeID(None)
     state, segmentation = node.StartModify(), node.GetSegmentation()
     segmentation.RemoveAllSegments()
     segmentation.SetSourceRepresentationName(LABELMAP)

@@ -1,5 +1,6 @@
 """Sequences, their times and their browsers."""
 
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import set_voxels, to_vtk
 from OrganMotionLib.units import SECONDS_PER
+
+SEQUENCE, BROWSER = "vtkMRMLSequenceNode", "vtkMRMLSequenceBrowserNode"
 
 
 def items(sequence: Node) -> list[Node]:
@@ -63,17 +66,57 @@ def shown_node(node: Node) -> Node | None:
     return proxy_of(node) if node.IsA("vtkMRMLSequenceNode") else node
 
 
-def load_sequence(path: Path, name: str) -> Node:
-    sequence = host.module_logic("Sequences").AddSequence(str(path))
-    if sequence is None:
-        raise InputError("The file is cut short, damaged, or no sequence. Save it from Slicer again.")
-    sequence.SetName(name)
-    host.remove_node(sequence.GetStorageNode())  # it holds the file's name, which may be the patient's
-    return sequence
+def read_sequence(path: Path) -> Node:
+    """A sequence that Slicer saved, in no scene yet: a job's computing step may call this."""
+    scratch, sequence = slicer.vtkMRMLScene(), slicer.vtkMRMLSequenceNode()
+    for kind in ("Sequence", "TransformSequence", "VolumeSequence"):
+        storage = getattr(slicer, f"vtkMRML{kind}StorageNode")()
+        if storage.SupportedFileType(str(path)):
+            with tempfile.TemporaryDirectory(prefix="organmotion-") as unpacked:
+                host.give_cache(scratch, unpacked)
+                scratch.AddNode(storage).SetFileName(str(path.resolve()))
+                if storage.ReadData(scratch.AddNode(sequence)):
+                    scratch.RemoveNode(sequence)
+                    return sequence
+    raise InputError("The file is cut short, damaged, or no sequence. Save it from Slicer again.")
+
+
+def add_sequence(sequence: Node, name: str) -> Node:
+    """One from `read_sequence`."""
+    sequence.SetName(host.free_name(name))
+    return host.scene().AddNode(sequence)
+
+
+def played_in(browser: Node) -> list[Node]:
+    return [each for each in host.nodes_of(SEQUENCE) if browser.IsSynchronizedSequenceNode(each, True)]
+
+
+def remove_played(nodes: Sequence[Node]) -> list[Node]:
+    """Removes any nodes, sequences and their proxies among them. Returns the browsers that play others, and so stay."""
+    for browser in host.nodes_of(BROWSER):
+        for sequence in reversed(played_in(browser)):
+            if sequence in nodes:
+                browser.RemoveSynchronizedSequenceNode(sequence.GetID())
+    staying = [node for node in nodes if node.IsA(BROWSER) and played_in(node)]
+    for node in nodes:
+        if node not in staying:
+            host.remove_node(node)
+    return staying
+
+
+def item_in_words(browser: Node) -> str:
+    """Such as "phase 30%"."""
+    master, number = browser.GetMasterSequenceNode(), browser.GetSelectedItemNumber()
+    if master is None or not 0 <= number < master.GetNumberOfDataNodes():
+        return ""
+    value, unit = master.GetNthIndexValue(number), master.GetIndexUnit()
+    if unit == "s":
+        value = f"{float(value):.3f}"
+    return f"{master.GetIndexName()} {value}{'' if unit == '%' else ' '}{unit}".strip()
 
 
 @contextmanager
-def _refilled(sequence: Node, name: str, unit: str) -> Iterator[None]:
+def refilled(sequence: Node, name: str, unit: str) -> Iterator[None]:
     state = sequence.StartModify()
     sequence.RemoveAllDataNodes()
     sequence.SetIndexName(name)
@@ -85,7 +128,7 @@ def _refilled(sequence: Node, name: str, unit: str) -> Iterator[None]:
         sequence.EndModify(state)
 
 
-def _append(sequence: Node, blank: Node, value: float) -> Node:
+def append(sequence: Node, blank: Node, value: float) -> Node:
     blank.SetName(f"{sequence.GetIndexName()} {value:g}")
     return sequence.SetDataNodeAtValue(blank, np.format_float_positional(value, 6, trim="-"))
 
@@ -95,9 +138,9 @@ def set_volumes(
 ) -> None:
     """Items go in empty and get their voxels afterwards, since a sequence copies whatever it is given."""
     blank = slicer.vtkMRMLScalarVolumeNode()
-    with _refilled(sequence, name, unit):
+    with refilled(sequence, name, unit):
         for values, value in zip(volumes, index, strict=True):
-            set_voxels(_append(sequence, blank, value), values, ijk_to_ras)
+            set_voxels(append(sequence, blank, value), values, ijk_to_ras)
 
 
 def set_bins(sequence: Node, volumes: Sequence[np.ndarray], ijk_to_ras: np.ndarray, options: BinningOptions) -> None:
@@ -107,18 +150,21 @@ def set_bins(sequence: Node, volumes: Sequence[np.ndarray], ijk_to_ras: np.ndarr
 
 def set_transforms(sequence: Node, matrices: np.ndarray, index: Sequence[float], name: str, unit: str) -> None:
     transform = slicer.vtkMRMLLinearTransformNode()
-    with _refilled(sequence, name, unit):
+    with refilled(sequence, name, unit):
         for matrix, value in zip(matrices, index, strict=True):
             transform.SetMatrixTransformToParent(to_vtk(matrix))
-            _append(sequence, transform, value)
+            append(sequence, transform, value)
 
 
 def browse(browser: Node, sequence: Node, name: str) -> Node:
-    """Puts `sequence` under `browser`, and returns its proxy."""
+    """Puts `sequence` under `browser`, and returns its proxy, which gets `name` if it is new."""
+    earlier = browser.GetProxyNode(sequence) if browser.IsSynchronizedSequenceNode(sequence, True) else None
     if not browser.IsSynchronizedSequenceNode(sequence, True):
         browser.AddSynchronizedSequenceNode(sequence)
     host.module_logic("Sequences").UpdateProxyNodesFromSequences(browser)
     proxy = browser.GetProxyNode(sequence)
     browser.SetOverwriteProxyName(sequence, False)
-    proxy.SetName(name)
+    if proxy is not earlier:
+        proxy.SetName("")
+        proxy.SetName(host.free_name(name))
     return proxy

@@ -1,11 +1,14 @@
 """What the views show. All of it is MRML, so a scene saved without a desktop opens laid out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import numpy as np
 import slicer
 
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import hide_overlays
 from OrganMotionLib.scene.volumes import matrix_from, to_vtk
 
 COLOURS = {"Red": (0.953, 0.29, 0.2), "Green": (0.431, 0.69, 0.294), "Yellow": (0.929, 0.835, 0.298)}
@@ -13,6 +16,31 @@ COLOURS = {"Red": (0.953, 0.29, 0.2), "Green": (0.431, 0.69, 0.294), "Yellow": (
 STANDARD_VIEWS = np.array([[(0, -1, 0), (0, 0, 1)], [(-1, 0, 0), (0, 0, 1)], [(-1, 0, 0), (0, 1, 0)]], float)
 
 Direction = tuple[float, float, float] | np.ndarray
+
+UPPER, LOWER = "", "+"  # what Slicer adds to the names of the slice views in each of two rows
+_row: ContextVar[str | None] = ContextVar("row", default=None)
+
+
+@contextmanager
+def drawing_in(row: str) -> Iterator[None]:
+    """Inside, the layout is three views over three, and Red, Green and Yellow mean those of one row."""
+    _use_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutThreeOverThreeView)
+    token = _row.set(row)
+    try:
+        yield
+    finally:
+        _row.reset(token)
+
+
+def confine(display: Node, row: str | None) -> None:
+    """To one row of slice views; with None, back to where it was drawn: everywhere, or in the red view alone."""
+    red = [f"vtkMRMLSliceNodeRed{each}" for each in (UPPER, LOWER)]
+    rows = [[f"vtkMRMLSliceNode{name}{each}" for name in COLOURS] for each in (UPPER, LOWER)]
+    now, which = list(display.GetViewNodeIDs()), int(row == LOWER)
+    if len(now) == 1 and now[0] in red:
+        display.SetViewNodeIDs([red[which]])
+    elif now in ([], *rows):
+        display.SetViewNodeIDs([] if row is None else rows[which])
 
 
 def _singleton(class_name: str, tag: str) -> Node:
@@ -22,14 +50,16 @@ def _singleton(class_name: str, tag: str) -> Node:
         node.SetSingletonTag(tag)
         if node.IsA("vtkMRMLSliceNode"):
             node.SetName(tag)
-            node.SetLayoutLabel(tag[0])
-            node.SetLayoutColor(COLOURS[tag])
+            node.SetLayoutLabel(tag[0] + LOWER * tag.endswith(LOWER))
+            node.SetLayoutColor(COLOURS[tag.removesuffix(LOWER)])
             node.SetDimensions(560, 420, 1)
         node = host.scene().AddNode(node)
     return node
 
 
 def _use_layout(arrangement: int) -> None:
+    if _row.get() is not None:
+        return
     layout = _singleton("vtkMRMLLayoutNode", "vtkMRMLLayoutNode")
     if not layout.IsLayoutDescription(arrangement):  # only the desktop has them, and a scene keeps just the number
         layout.AddLayoutDescription(arrangement, "<layout/>")
@@ -39,7 +69,7 @@ def _use_layout(arrangement: int) -> None:
 def use_plot_layout(chart: Node | None) -> None:
     """Red beside the plot, above Green and Yellow."""
     _use_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
-    _singleton("vtkMRMLPlotViewNode", "PlotView1").SetPlotChartNodeID(chart.GetID() if chart else None)
+    plot(chart)
 
 
 def use_3d_layout(chart: Node | None = None) -> None:
@@ -47,7 +77,7 @@ def use_3d_layout(chart: Node | None = None) -> None:
     layouts = slicer.vtkMRMLLayoutNode
     _use_layout(layouts.SlicerLayoutConventionalPlotView if chart else layouts.SlicerLayoutFourUpView)
     if chart:
-        _singleton("vtkMRMLPlotViewNode", "PlotView1").SetPlotChartNodeID(chart.GetID())
+        plot(chart)
 
 
 def look_at(points: np.ndarray, towards: Direction = (0, -1, 0), up: Direction = (0, 0, 1)) -> None:
@@ -68,12 +98,16 @@ def look_at(points: np.ndarray, towards: Direction = (0, -1, 0), up: Direction =
 
 
 def slice_view(name: str) -> Node:
-    return _singleton("vtkMRMLSliceNode", name)
+    return _singleton("vtkMRMLSliceNode", name + (_row.get() or UPPER))
+
+
+def volume_in(name: str) -> Node | None:
+    return host.scene().GetNodeByID(_singleton("vtkMRMLSliceCompositeNode", name).GetBackgroundVolumeID() or "none")
 
 
 def show_volume(name: str, volume: Node | None, axis: int | None = None, point: np.ndarray | None = None) -> None:
     """Fills the view with a standard section across `axis`, through `point`; with no axis, with an upright frame."""
-    layers = _singleton("vtkMRMLSliceCompositeNode", name)
+    layers = _singleton("vtkMRMLSliceCompositeNode", name + (_row.get() or UPPER))
     layers.SetBackgroundVolumeID(volume.GetID() if volume else None)
     layers.SetForegroundVolumeID(None)
     layers.SetLabelVolumeID(None)
@@ -93,11 +127,14 @@ def show_volume(name: str, volume: Node | None, axis: int | None = None, point: 
 
 
 def show_frames(volume: Node | None, chart: Node | None = None) -> None:
-    """In the red view, with the other two empty and no results drawn across it."""
-    hide_overlays()
+    """In the red view, with the other two empty."""
     use_plot_layout(chart)
     for view in COLOURS:
         show_volume(view, volume if view == "Red" else None)
+
+
+def plot(chart: Node | None) -> None:
+    _singleton("vtkMRMLPlotViewNode", "PlotView1").SetPlotChartNodeID(chart.GetID() if chart else None)
 
 
 def show_sections(volume: Node | None, point: np.ndarray | None = None) -> None:

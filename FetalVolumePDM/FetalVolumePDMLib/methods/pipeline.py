@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from FetalVolumePDMLib.figures import ChartFigures, SectionPlane, Suggestion, VolumeFigures
 from FetalVolumePDMLib.methods import advice, bayes, checks, genetic, growth, pose
 from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
@@ -16,6 +17,7 @@ from FetalVolumePDMLib.methods.sections import FEWEST_SECTIONS, Samples, Section
 from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import FitOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
@@ -37,7 +39,7 @@ class Outcome:
     residuals: dict[str, np.ndarray]
     outlines: dict[str, np.ndarray]  # the points of all contours, as they were when fitted
     chart: growth.Chart | None
-    figures: dict[str, Any]
+    figures: VolumeFigures
 
 
 def fit_sections(
@@ -55,11 +57,15 @@ def fit_sections(
         flagged = [*flagged, max(alone, key=alone.__getitem__)]
         fit = bayes.fit(model, samples, flagged, protocol, progress)
     slid_far = np.linalg.norm(fit.shifts, axis=1).max() * pose.scale_of(fit.matrix) > MOST_SLIDE
-    if 2 * len(flagged) >= len(sections) or slid_far or not fit.surprise < MOST_SURPRISE or fit.mesh.volume <= 0:
+    if 2 * len(flagged) >= len(sections) or slid_far or not _misfit(fit).passed or fit.mesh.volume <= 0:
         raise InputError(NO_LIVER)
     if volume_sd(fit) > MOST_SD:
         raise InputError("These sections leave the volume open. Spread them over the liver, or draw one along it.")
     return fit, flagged
+
+
+def _misfit(fit: bayes.Fit) -> Check:
+    return Check(measure="Reduced chi-squared of the contours", value=float(fit.surprise), most=MOST_SURPRISE)
 
 
 def widening(fit: bayes.Fit) -> float:
@@ -98,27 +104,30 @@ def measure(
         left = float(np.hypot(left * volume_sd(fit), np.sqrt(1 - left**2) * LEAST_SD) / volume_sd(fit))
 
     volume, residuals = surface.volume / 1000, _residuals(surface, contours, sections, flagged)
-    figures = {
-        "volume_ml": volume,
-        "interval_ml": (volume * np.exp([-Z_90 * sd, Z_90 * sd])).tolist(),
-        "length_mm": surface.length,
-        "sections": len(sections),
-        "protocol_used": fit.aim is not None,
-        "section_of_contour": residuals["section"].tolist(),
-        "residuals_mm": residuals["residual_mm"].tolist(),
-        "flagged_contours": residuals["contour"][residuals["disagrees"] > 0].tolist(),
-        "section_planes": [_plane(section) for section in sections],
-        "next_section": {**_plane(suggestion), "narrows_percent": 100 * (1 - left)},
-        "checks": [_plane(each) | checks.against_left_out(surface, uncertainty, each) for each in check_sections],
-        "model_livers": len(model.shapes),
-        "synthetic_prior": model.synthetic,
-    }
-    chart = None if options.weeks is None else chart or growth.chang_2003()
+    interval = (volume * np.exp([-Z_90 * sd, Z_90 * sd])).tolist()
+    chart, on_chart = None if options.weeks is None else chart or growth.chang_2003(), None
     if chart and options.weeks is not None:
-        figures |= {"chart": chart.name, "chart_weeks": [chart.weeks[0], chart.weeks[-1]]}
-        scores = [chart.z_score(options.weeks, each) for each in (volume, *volume * np.exp([-Z_90 * sd, Z_90 * sd]))]
-        if scores[0] is not None and (options.synthetic_z_score or not model.synthetic):
-            figures |= {"z_score": scores[0], "z_interval": scores[1:]}
+        on_chart = ChartFigures(chart=chart.name, chart_weeks=[chart.weeks[0], chart.weeks[-1]])
+        score, *ends = (chart.z_score(options.weeks, each) for each in (volume, *interval))
+        if score is not None and (options.synthetic_z_score or not model.synthetic):
+            on_chart = replace(on_chart, z_score=score, z_interval=[end for end in ends if end is not None])
+    figures = VolumeFigures(
+        volume_ml=volume,
+        interval_ml=interval,
+        length_mm=surface.length,
+        sections=len(sections),
+        protocol_used=fit.aim is not None,
+        section_of_contour=residuals["section"].tolist(),
+        residuals_mm=residuals["residual_mm"].tolist(),
+        flagged_contours=residuals["contour"][residuals["disagrees"] > 0].tolist(),
+        section_planes=[SectionPlane(**_plane(section)) for section in sections],
+        next_section=Suggestion(**_plane(suggestion), narrows_percent=100 * (1 - left)),
+        checks=[checks.against_left_out(surface, uncertainty, each) for each in check_sections],
+        model_livers=len(model.shapes),
+        synthetic_prior=model.synthetic,
+        growth=on_chart,
+        verification={"misfit": _misfit(fit)},
+    )
     grid = grid_around(surface.points, options.spacing or surface.length / 100)
     if np.prod(grid.size, dtype=float) > MOST_VOXELS or min(grid.size) < 10:
         raise InputError("The spacing does not suit a liver of this size. Unset it, or choose another.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from vtkmodules.vtkFiltersCore import vtkCleanPolyData, vtkPolyDataNormals
 
+from FetalVolumePDMLib.figures import LeaveOneOut, ModelFigures
 from FetalVolumePDMLib.methods import pipeline, protocol, sections
 from FetalVolumePDMLib.methods.correspondence import correspond
 from FetalVolumePDMLib.methods.mesh import Mesh
@@ -95,16 +96,19 @@ def error_table(model: ShapeModel) -> dict[str, np.ndarray]:
     return table
 
 
-def figures(model: ShapeModel) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        "livers": len(model.shapes),
-        "points": model.shapes.shape[1],
-        "synthetic_prior": model.synthetic,
-        "mean_volume_ml": model.with_size[0].volume / 1000,
-    }
+def figures(model: ShapeModel) -> ModelFigures:
+    tested, refused = {}, 0
     for scheme in ("scheme_1", "scheme_2") if model.validation else ():
         errors = np.array(model.validation[scheme], float)
         if len(made := errors[np.isfinite(errors)]):
-            summary[scheme] = {"bias_percent": made.mean(), "sd_percent": made.std(), "fits": len(made)}
-        summary["refused_fits"] = summary.get("refused_fits", 0) + errors.size - len(made)
-    return summary
+            tested[scheme] = LeaveOneOut(bias_percent=made.mean(), sd_percent=made.std(), fits=len(made))
+        refused += errors.size - len(made)
+    return ModelFigures(
+        livers=len(model.shapes),
+        points=model.shapes.shape[1],
+        synthetic_prior=model.synthetic,
+        mean_volume_ml=model.with_size[0].volume / 1000,
+        scheme_1=tested.get("scheme_1"),
+        scheme_2=tested.get("scheme_2"),
+        refused_fits=refused if model.validation else None,
+    )

@@ -48,11 +48,11 @@ def show_plane(view: str, plane: methods.protocol.Plane, length: float) -> None:
 
 
 def show_image(image: Node | None) -> None:
-    """Behind all three slice views. Without one, they keep what they show."""
+    """Behind all three slice views. Without one they are empty, lest another foetus show through."""
     if image and is_frame(image):
         for view in VIEWS:
             views.show_volume(view, image)
-    elif image:
+    else:
         views.show_sections(image)
 
 

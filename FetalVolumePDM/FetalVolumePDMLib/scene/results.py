@@ -7,6 +7,7 @@ import json
 import numpy as np
 
 from FetalVolumePDMLib import describe, methods
+from FetalVolumePDMLib.figures import SectionPlane, VolumeFigures
 from FetalVolumePDMLib.options import FitOptions
 from FetalVolumePDMLib.scene import drawing
 from OrganMotionLib.scene import models, segmentations, views
@@ -20,11 +21,16 @@ LIVER_COLOUR = (0.87, 0.51, 0.4)
 RAMP = np.array([(0.1, 0.45, 0.95), (0.5, 0.85, 0.85), (1, 0.9, 0.45), (0.9, 0.2, 0.1)])
 
 
-class VolumeResults(Results):
+class VolumeResults(Results[VolumeFigures]):
     """Roles: surface, segmentation, residuals, outlines; with a gestational age growth, measured and chart."""
 
-    kind, title = "FetalVolumePDM", "Liver volume"
-    facts_of, notes_of = describe.facts, describe.notes
+    kind, title, figures_type = "FetalVolumePDM", "Liver volume", VolumeFigures
+
+    def _describe(self, figures: VolumeFigures) -> dict[str, str]:
+        return describe.facts(figures, self.options["weeks"])
+
+    def _caution(self, figures: VolumeFigures) -> list[str]:
+        return describe.cautions(figures, self.options["weeks"])
 
     def write(self, outcome: methods.pipeline.Outcome, options: FitOptions, fingerprint: list[float]) -> None:
         with self.writing(outcome.figures, options):
@@ -54,12 +60,12 @@ class VolumeResults(Results):
         fitted = json.loads(self.node.GetParameter("fingerprint") or "[]")
         return len(fitted) == len(fingerprint) and np.allclose(fitted, fingerprint, rtol=0, atol=1e-4)
 
-    def _write_chart(self, chart: methods.growth.Chart, weeks: float, figures: dict) -> None:
+    def _write_chart(self, chart: methods.growth.Chart, weeks: float, figures: VolumeFigures) -> None:
         growth, reach = self.output("growth", "vtkMRMLTableNode", "Growth chart"), methods.pipeline.Z_90 * chart.sd
         lines = {"p5_ml": chart.mean - reach, "mean_ml": chart.mean, "p95_ml": chart.mean + reach}
         set_columns(growth, {"weeks": chart.weeks, **lines})
         measured = self.output("measured", "vtkMRMLTableNode", "Measured volume")
-        volumes = np.sort([figures["volume_ml"], *figures["interval_ml"]])
+        volumes = np.sort([figures.volume_ml, *figures.interval_ml])
         set_columns(measured, {"weeks": np.full(3, float(weeks)), "volume_ml": volumes})
         series = []
         for table, column, name, colour in (
@@ -78,21 +84,15 @@ class VolumeResults(Results):
         plot.SetLegendVisibility(False)
 
     @staticmethod
-    def plane(entry: dict) -> methods.protocol.Plane:
-        return methods.protocol.Plane(np.array(entry["origin_ras"]), np.array(entry["normal_ras"]))
-
-    def show(self, image: Node | None = None) -> None:
-        """With `image` behind the sections from now on."""
-        if image:
-            self.note_inputs(image=[image])
-        super().show()
+    def plane(entry: SectionPlane) -> methods.protocol.Plane:
+        return methods.protocol.Plane(np.array(entry.origin_ras), np.array(entry.normal_ras))
 
     def _lay_out(self) -> None:
         """The surface in 3D, the chart if there is one, and a slice view on each of the first three sections."""
-        summary = self.summary
+        figures = self.figures
         views.use_3d_layout(self["chart"])
         drawing.show_image(next(iter(self.inputs_for("image")), None))
-        for view, entry in zip(drawing.VIEWS, summary["section_planes"], strict=False):
-            drawing.show_plane(view, self.plane(entry), summary["length_mm"])
+        for view, entry in zip(drawing.VIEWS, figures.section_planes, strict=False):
+            drawing.show_plane(view, self.plane(entry), figures.length_mm)
         if self["surface"]:
             views.look_at(models.mesh_of(self["surface"])[0])

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from FetalVolumePDMLib import describe, formats, methods
+from FetalVolumePDMLib.figures import ModelFigures
 from FetalVolumePDMLib.scene.results import LIVER_COLOUR
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.options import Options
@@ -21,11 +22,16 @@ def _decoded(content: bytes) -> methods.model.ShapeModel:
     return formats.model_file.from_bytes(content)
 
 
-class ModelResults(Results):
+class ModelResults(Results[ModelFigures]):
     """Roles: file, modes, shape; errors if the model was tested."""
 
-    kind, title = "FetalVolumePDM.Model", "Shape model"
-    facts_of, notes_of = describe.facts, describe.notes
+    kind, title, figures_type = "FetalVolumePDM.Model", "Shape model", ModelFigures
+
+    def _describe(self, figures: ModelFigures) -> dict[str, str]:
+        return describe.model_facts(figures)
+
+    def _caution(self, figures: ModelFigures) -> list[str]:
+        return [describe.SYNTHETIC] if figures.synthetic_prior else []
 
     @property
     def model(self) -> methods.model.ShapeModel:

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from FetalVolumePDMLib.scene import drawing, inputs
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.gui.placing import interaction, is_placing, start_placing
+from OrganMotionLib.gui.placing import interaction, is_placing, start_placing, undo_point
 from OrganMotionLib.scene import views
 from OrganMotionLib.scene.host import Node
 
@@ -29,6 +29,7 @@ class Guide:
             mark_axis=lambda: self._attempt(self._mark_axis),
             draw_next=lambda: self._attempt(self._next),
             draw_here=lambda: self._attempt(self._here),
+            undo_point=self._undo,
         )
         panel.addObserver(interaction(), interaction().InteractionModeChangedEvent, panel.refresh)
 
@@ -42,6 +43,16 @@ class Guide:
         else:
             text = "Mark the long axis, and the sections are placed for you. On tracked frames, use Here."
         self._panel.ui.guide.text = _(text)
+        self._panel.ui.undo_point.enabled = self._last_drawn() is not None
+
+    def _last_drawn(self) -> Node | None:
+        nodes = self._binder.nodes("long_axis") + self._binder.nodes("contours")
+        lines = [node for node in nodes if node.IsA("vtkMRMLMarkupsNode")]
+        return lines[-1] if lines else None
+
+    def _undo(self) -> None:
+        if node := self._last_drawn():
+            undo_point(node)
 
     def _attempt(self, action: Any) -> None:
         with self._panel.telling_problems():
@@ -50,10 +61,13 @@ class Guide:
 
     def _place(self, node: Node, instruction: str) -> None:
         self._instruction = instruction
+        if not self._binder.chosen("image"):  # so that the run is shown on what it was drawn on
+            self._binder.choose("image", [views.volume_in(drawing.VIEWS[0])])
         start_placing(node)
 
     def _mark_axis(self) -> None:
-        line = self._binder.chosen("long_axis") or drawing.add_long_axis(NO_POINTS)
+        if (line := self._binder.chosen("long_axis")) is None:
+            self._panel.file_drawn(line := drawing.add_long_axis(NO_POINTS))
         line.RemoveAllControlPoints()
         self._binder.choose("long_axis", [line])
         self._place(line, "Click one end of the liver, then the other, in any views.")
@@ -64,9 +78,9 @@ class Guide:
         if plane:
             views.use_3d_layout()
             drawing.show_plane(drawing.VIEWS[count], plane, line.GetLineLengthWorld())
-        elif results and self._panel.ui.export_results.enabled:
-            summary = results.summary
-            drawing.show_plane(drawing.VIEWS[0], results.plane(summary["next_section"]), summary["length_mm"])
+        elif results and not self._panel.is_stale:
+            figures = results.figures
+            drawing.show_plane(drawing.VIEWS[0], results.plane(figures.next_section), figures.length_mm)
         else:
             raise InputError("Three sections are drawn. Click Apply; the fit then suggests the next.")
         self._new_contour(STEPS[min(count, 3)])
@@ -81,5 +95,6 @@ class Guide:
         curve = next((node for node in contours if not inputs.is_drawn(node)), None)
         if curve is None:
             curve = drawing.add_contour(NO_POINTS, f"Contour {len(contours) + 1}")
+            self._panel.file_drawn(curve)
             self._binder.choose("contours", [*contours, curve])
         self._place(curve, instruction)

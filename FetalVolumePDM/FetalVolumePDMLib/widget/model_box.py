@@ -13,9 +13,9 @@ from FetalVolumePDMLib import describe
 from FetalVolumePDMLib.export import export_model
 from FetalVolumePDMLib.options import FEWEST_LIVERS, ModelOptions
 from FetalVolumePDMLib.scene.shape_model import ModelResults
-from OrganMotionLib.gui.page import in_words
+from OrganMotionLib.gui import labels
 from OrganMotionLib.paths import by_numbers
-from OrganMotionLib.scene.results import CLASS_NAME
+from OrganMotionLib.scene.runs import CLASS_NAME, KIND_ATTRIBUTE
 from OrganMotionLib.scene.tables import columns_of
 
 SLIDERS = 5
@@ -39,7 +39,7 @@ class ModelBox:
         self._shown: object = False
         ui = self._ui
         self._sliders = [getattr(ui, f"mode_{number}") for number in range(SLIDERS)]
-        ui.model.addAttribute(CLASS_NAME, *ModelResults.mark())
+        ui.model.addAttribute(CLASS_NAME, KIND_ATTRIBUTE, ModelResults.kind)
         for slider in self._sliders:
             slider.connect("valueChanged(double)", self._deform)
         panel.on_click(
@@ -60,15 +60,16 @@ class ModelBox:
         ui.model_box.enabled = not self._panel.runner.busy
         ui.build_model.enabled = len(self._binder.nodes("livers")) >= FEWEST_LIVERS
         ui.export_model.enabled = model is not None
-        summary = model.summary if model else {}
-        if summary == self._shown:
+        figures = model.figures if model else None
+        if figures == self._shown:
             return
-        self._shown = summary
-        ui.model_facts.text = in_words(model.facts, model.notes) if summary else _(describe.SYNTHETIC)
+        self._shown = figures
+        notes = model.notes if model else [describe.SYNTHETIC]
+        ui.model_facts.text = "\n".join([*map(_, notes), labels.in_words(model.facts if model else {})]).strip()
         ui.shape_volume.text = ""
         for number, slider in enumerate(self._sliders):
             slider.blockSignals(True)
-            slider.value, slider.enabled = 0, number < summary.get("livers", 0) - 1
+            slider.value, slider.enabled = 0, figures is not None and number < figures.livers - 1
             slider.blockSignals(False)
         for table, role, columns in ((ui.mode_table, "modes", MODE_COLUMNS), (ui.error_table, "errors", ERROR_COLUMNS)):
             _fill(table, columns_of(model[role]) if model and model[role] else {}, columns)

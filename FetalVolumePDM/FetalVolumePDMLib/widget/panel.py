@@ -20,14 +20,16 @@ from OrganMotionLib.gui.placing import is_placing
 from OrganMotionLib.job import Job
 from OrganMotionLib.paths import by_numbers
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import hide_overlays
+from OrganMotionLib.scene.inputs import file_beside
+from OrganMotionLib.scene.overlays import hide_overlays, show_overlays
 
 REFIT_AFTER_MS = 200
+STALE = "The contours or the model have changed since this fit."
 
 
 class FetalVolumePDMWidget(Panel):
     options_type, results_type, exporter = PanelOptions, VolumeResults, export
-    selectors = ("image", "long_axis", "contours", "left_out", "chart", "model", "livers", "results")
+    selectors = ("image", "long_axis", "contours", "left_out", "chart", "model", "livers")
 
     def build(self) -> None:
         super().build()
@@ -38,7 +40,7 @@ class FetalVolumePDMWidget(Panel):
         self.refit_timer.setSingleShot(True)
         self.refit_timer.setInterval(REFIT_AFTER_MS)
         self.refit_timer.timeout.connect(self._refit)
-        self.binder.on_picked["image"] = lambda nodes: drawing.show_image(next(iter(nodes), None))
+        self.binder.on_picked["image"] = self._image_picked
         self.on_click(
             start_new=lambda: self._use(self.binder.chosen("image"), None, []),
             sample=lambda: self.start(self.logic.sample_job, lambda sample: self._use(*sample)),
@@ -49,6 +51,24 @@ class FetalVolumePDMWidget(Panel):
     def cleanup(self) -> None:
         self.refit_timer.stop()
         super().cleanup()
+
+    def input_selectors(self) -> list[str]:
+        return ["image", "contours", "left_out", "long_axis", "chart", "model"]
+
+    def labelled(self) -> list[Node]:
+        return self.binder.nodes("image") or self.binder.nodes("contours")
+
+    def file_drawn(self, node: Node) -> None:
+        file_beside(node, self.labelled() + self.binder.nodes("contours") + self.binder.nodes("long_axis"), "Drawing")
+
+    @property
+    def is_stale(self) -> bool:
+        """A run whose contours are not at hand has nothing to be out of date with."""
+        results = self.results
+        return bool(results and self.binder.nodes("contours")) and not results.is_of(self._fingerprint())
+
+    def cautions(self) -> list[str]:
+        return [STALE] * self.is_stale + super().cautions()
 
     def take_over(self) -> None:
         super().take_over()
@@ -61,11 +81,7 @@ class FetalVolumePDMWidget(Panel):
     def show_state(self) -> None:
         super().show_state()
         ui, results = self.ui, self.results
-        # Results whose contours are not at hand have nothing to be out of date with.
-        is_stale = bool(results and self.binder.nodes("contours")) and not results.is_of(self._fingerprint())
-        ui.export_results.enabled = not is_stale
-        if is_stale:
-            ui.facts.text = _("The contours or the model have changed since the last fit.")
+        ui.export_results.enabled = not self.is_stale or results.kept or results.is_renamed
         ui.individuals.enabled = self.binder.options().method == "genetic"
         ui.chart_name.enabled = self.binder.chosen("chart") is not None
         self._watch(self.binder.nodes("contours") + self.binder.nodes("left_out"))
@@ -80,13 +96,23 @@ class FetalVolumePDMWidget(Panel):
         nodes, chosen = self.binder.nodes, self.binder.chosen
         options = self.binder.options().only(FitOptions)
         return self.logic.measure_job(
-            nodes("contours"), options, chosen("model"), nodes("left_out"), chosen("chart"), chosen("results")
+            nodes("contours"), options, chosen("model"), nodes("left_out"), chosen("chart"), self.shown()
         )
 
-    def show_results(self) -> None:
-        if results := self.results:
-            results.show(self.binder.chosen("image"))
-        if results and (surface := results["surface"]):
+    def show_results(self, again: bool = False) -> None:
+        super().show_results(again)
+        self._add_legend()
+
+    def _image_picked(self, nodes: list[Node]) -> None:
+        """The shown run was fitted on another image, so it is put away."""
+        self.show_run(None)
+        hide_overlays()
+        for node in self.binder.nodes("contours") + self.binder.nodes("long_axis"):
+            node.SetDisplayVisibility(True)
+        drawing.show_image(next(iter(nodes), None))
+
+    def _add_legend(self) -> None:
+        if (results := self.results) and (surface := results["surface"]):
             legend = slicer.modules.colors.logic().AddDefaultColorLegendDisplayNode(surface)
             legend.SetTitleText(_("SD (mm)"))
             legend.SetLabelFormat("%.1f")
@@ -100,10 +126,12 @@ class FetalVolumePDMWidget(Panel):
         hide_overlays()
         for node in earlier:
             node.SetDisplayVisibility(False)
-        for role, nodes in (("results", []), ("left_out", []), ("long_axis", [long_axis]), ("image", [image])):
+        self.show_run(None)
+        for role, nodes in (("left_out", []), ("long_axis", [long_axis]), ("image", [image])):
             self.binder.choose(role, nodes)
         self.binder.choose("contours", contours)
-        drawing.show_image(image)
+        if image:
+            drawing.show_image(image)
 
     def _open_contours(self) -> None:
         if paths := qt.QFileDialog.getOpenFileNames(self.form, _("Closed curves or segmented slices")):
@@ -129,5 +157,11 @@ class FetalVolumePDMWidget(Panel):
             return
         self.refresh()
         results = self.results
-        if results and self.ui.apply.enabled and self.ui.refit.checked and not results.is_of(self._fingerprint()):
-            self.start(self.job, lambda _results: None)
+        if results and self.ui.apply.enabled and self.ui.refit.checked and self.is_stale:
+            self.start(self.job, self._refitted)
+
+    def _refitted(self, results: VolumeResults) -> None:
+        if results.node is not self.binder.chosen("results"):  # another section, or a run that is kept
+            self.show_run(results.node)
+            show_overlays(results.node)
+            self._add_legend()

@@ -1,10 +1,10 @@
 """Where on a patient's skin a marker follows a lesion best."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from LungParcellationLib.figures import Lesion, MarkerFigures, Site
 from LungParcellationLib.methods import matching
 from LungParcellationLib.methods.body import Body, find_body
 from LungParcellationLib.methods.images import check_image
@@ -30,7 +30,7 @@ class Advice:
     skin: Skin
     skin_maps: dict[str, np.ndarray]
     sites: dict[str, np.ndarray]
-    figures: dict[str, Any]
+    figures: MarkerFigures
 
 
 def advise(
@@ -71,17 +71,18 @@ def advise(
     }
     labels, inside = np.zeros(body.grid.shape, np.uint8), body.grid.points()[body.torso]
     labels[body.torso] = template.regions_at(match.carry(inside)) * match.sees(inside)
-    figures = {
-        **match.figures(),
-        "template_subjects": template.patterns.shape[1],
-        "lesions": [
-            {"position_ras": place.tolist(), "region": int(region), "motion_mm": float(motion)}
-            for place, region, motion in zip(
-                lesions, template.regions_at(match.carry(lesions)), amplitude(inner), strict=True
-            )
+    fit = match.figures()
+    of_lesions = zip(lesions, template.regions_at(match.carry(lesions)), amplitude(inner), strict=True)
+    figures = MarkerFigures(
+        match=fit,
+        template_subjects=template.patterns.shape[1],
+        lesions=[
+            Lesion(position_ras=place.tolist(), region=int(region), motion_mm=float(motion))
+            for place, region, motion in of_lesions
         ],
-        "sites": [{name: values[row].item() for name, values in sites.items()} for row in range(len(point))],
-    }
+        sites=[Site(**{name: values[row].item() for name, values in sites.items()}) for row in range(len(point))],
+        verification=match.checks(fit),
+    )
     maps = {f"correlation_{number}": each for number, each in enumerate(correlations, 1)}
     maps |= {"region": regions, "amplitude_mm": rise, "usable": usable}
     return Advice(body, labels, template.region_count, skin, maps, sites, figures)

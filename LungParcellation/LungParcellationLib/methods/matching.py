@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from LungParcellationLib.figures import MatchFigures
 from LungParcellationLib.methods.body import Body, tissue_share
 from LungParcellationLib.methods.motion import Recall, compute_anew
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume, transformed
 from OrganMotionLib.methods.parallel import serial_blas
@@ -45,8 +46,7 @@ class Match:
         left, _, right = np.linalg.svd(deformation)
         return coarse.grid.sample(left @ right, points)
 
-    def figures(self) -> dict[str, float]:
-        """Dice overlaps where both scans see, and folding."""
+    def figures(self) -> MatchFigures:
         fixed, points = self.fixed, self.fixed.grid.points()
         shared, there, figures = self.sees(points) & fixed.seen, self.carry(points), {}
         for name in LEAST_OVERLAP:
@@ -55,7 +55,19 @@ class Match:
             figures[f"{name}_overlap"] = float((2 * (own & other).sum() + 1e-9) / (own.sum() + other.sum() + 1e-9))
         folded = jacobian(self.field)[fixed.torso] <= 0
         seen = shared[fixed.torso]
-        return figures | {"match_folded_percent": 100 * float(folded.mean()), "seen_percent": 100 * float(seen.mean())}
+        return MatchFigures(
+            **figures, match_folded_percent=100 * float(folded.mean()), seen_percent=100 * float(seen.mean())
+        )
+
+    def checks(self, figures: MatchFigures) -> dict[str, Check]:
+        overlaps = {"torso": figures.torso_overlap}
+        if _has_lungs(self.fixed) or _has_lungs(self.moving):
+            overlaps["lungs"] = figures.lungs_overlap
+        seen = Check(measure="Percent of the torso that both scans show", value=figures.seen_percent, least=10)
+        return {"seen": seen} | {
+            name: Check(measure=f"Dice overlap of the matched {name}", value=overlap, least=LEAST_OVERLAP[name])
+            for name, overlap in overlaps.items()
+        }
 
 
 def identity(body: Body) -> Match:
@@ -67,10 +79,8 @@ def match_bodies(fixed: Body, moving: Body, recall: Recall = compute_anew, progr
     with serial_blas():
         field = recall(inputs, lambda: _field(fixed, moving, progress))
     match = Match(fixed, moving, Volume(field, fixed.grid.ijk_to_ras))
-    figures = match.figures()
-    judged = [name for name in LEAST_OVERLAP if name == "torso" or _has_lungs(fixed) or _has_lungs(moving)]
-    if figures["seen_percent"] < 10 or any(figures[f"{name}_overlap"] < LEAST_OVERLAP[name] for name in judged):
-        raise InputError("The two torsos could not be matched. Check that both show the chest, the right way up.")
+    for check in match.checks(match.figures()).values():
+        check.required("The two torsos could not be matched. Check that both show the chest, the right way up.")
     return match
 
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from LungParcellationLib.figures import MotionFigures
 from LungParcellationLib.methods.body import Body, find_body, find_exhale, floored_at_air
 from LungParcellationLib.methods.images import check_image
 from LungParcellationLib.options import SubjectOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import chunks, map_threads, serial_blas
@@ -47,16 +49,20 @@ class Motion:
         """(gate, n, 3): how far points (n, 3) have moved."""
         return np.array([self.body.grid.sample(field, points) for field in self.fields])
 
-    def figures(self) -> dict[str, float]:
+    def figures(self) -> MotionFigures:
         grid, torso = self.body.grid, self.body.torso
         lengths = [np.linalg.norm(field[torso].astype(np.float32), axis=1) for field in self.fields[1:]]
         folded = [(jacobian(Volume(each, grid.ijk_to_ras))[torso] <= 0).mean() for each in self.fields]
-        return {
-            "gates": len(self.fields),
-            "exhale_gate": self.exhale_gate,
-            "motion_mm": float(np.percentile(np.max(lengths, 0), 99)),
-            "folded_percent": 100 * float(max(folded)),
-        }
+        return MotionFigures(
+            gates=len(self.fields),
+            exhale_gate=self.exhale_gate,
+            motion_mm=float(np.percentile(np.max(lengths, 0), 99)),
+            folded_percent=100 * float(max(folded)),
+        )
+
+
+def folding(percent: float) -> Check:
+    return Check(measure="Percent of the torso in which the field folds", value=percent)
 
 
 def through_breath(values: np.ndarray, count: int) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from LungParcellationLib.figures import RegionFigures
 from LungParcellationLib.methods import hosvd, interfaces, kmeans
 from LungParcellationLib.methods.motion import (
     LEAST_MOTION_MM,
@@ -14,6 +14,7 @@ from LungParcellationLib.methods.motion import (
     Subject,
     compute_anew,
     estimate_motion,
+    folding,
 )
 from LungParcellationLib.methods.robustness import Table, as_table, jaccard_tables
 from LungParcellationLib.methods.skin import Skin, find_skin
@@ -39,7 +40,7 @@ class Parcellation:
     skin: Skin | None
     skin_maps: dict[str, np.ndarray]
     tables: dict[str, Table]
-    figures: dict[str, Any]
+    figures: RegionFigures
 
 
 def parcellate(
@@ -59,13 +60,13 @@ def parcellate(
             part = progress.part(0.75 * number / count, 0.75 * (number + 1) / count, f"Subject {number + 1} of {count}")
             with blaming(f"Subject {number + 1}", count > 1):
                 motions.append(estimate_motion(subject, options, int(exhale), recall, part))
-                rows.append({"subject": number + 1, **motions[-1].figures()})
-                if rows[-1]["motion_mm"] < LEAST_MOTION_MM:
+                rows.append({"subject": number + 1, **(own := motions[-1].figures()).written()})
+                if own.motion_mm < LEAST_MOTION_MM:
                     raise InputError("No breathing was found: the gates are alike. Choose the gates of a 4D scan.")
         sizes = [motion.body.torso.sum() * motion.body.grid.voxel_ml for motion in motions]
         reference = (options.reference_subject or int(np.argmax(sizes)) + 1) - 1
         tensor, fits = motion_tensor(motions, reference, recall, progress.part(0.75, 0.88, "Matching the subjects"))
-        subjects_table = as_table([row | fit for row, fit in zip(rows, fits, strict=True)])
+        subjects_table = as_table([row | fit.written() for row, fit in zip(rows, fits, strict=True)])
         return _analyse(tensor, motions[reference], reference, subjects_table, options, progress.part(0.88, 1))
 
 
@@ -112,25 +113,31 @@ def _analyse(
         tables |= jaccard_tables(
             decomposition, tensor, regions - 1, options, progress.part(0.3, 1, "Testing robustness")
         )
-    figures = {
-        "subjects": len(tensor),
-        "reference_subject": reference + 1,
-        **{name: subjects[name].tolist() for name in ("gates", "exhale_gate", "seen_percent")},
-        "folded_percent": float(subjects["folded_percent"].max()),
-        "spacing_mm": float(body.grid.voxel_mm),
-        "truncation": len(features),
-        "explained_percent": 100 * float(energy[len(features) - 1]),
-        "singular_values": {mode: decomposition.spectrum(mode)[shown].tolist() for mode in ("voxel", *hosvd.MODES)},
-        "region_motion_mm": reaches[order].tolist(),
-        "section_point": body.grid.points()[body.torso][reach > np.percentile(reach, 97)].mean(0).tolist(),
-        "has_skin": skin is not None,
-        "has_correlations": "correlations" in tables,
-        **{
-            f"least_{name}": float(min(table[f"region_{n}"].min() for n in numbers))
-            for name, table in tables.items()
-            if name.startswith("jaccard")
-        },
-    }
+
+    def least_jaccard(trial: str) -> float | None:
+        table = tables.get(f"jaccard_{trial}")
+        return float(min(table[f"region_{n}"].min() for n in numbers)) if table else None
+
+    figures = RegionFigures(
+        subjects=len(tensor),
+        reference_subject=reference + 1,
+        gates=subjects["gates"].tolist(),
+        exhale_gate=subjects["exhale_gate"].tolist(),
+        seen_percent=subjects["seen_percent"].tolist(),
+        folded_percent=float(subjects["folded_percent"].max()),
+        spacing_mm=float(body.grid.voxel_mm),
+        truncation=len(features),
+        explained_percent=100 * float(energy[len(features) - 1]),
+        singular_values={mode: decomposition.spectrum(mode)[shown].tolist() for mode in ("voxel", *hosvd.MODES)},
+        region_motion_mm=reaches[order].tolist(),
+        section_point=body.grid.points()[body.torso][reach > np.percentile(reach, 97)].mean(0).tolist(),
+        has_skin=skin is not None,
+        has_correlations="correlations" in tables,
+        least_jaccard_subjects=least_jaccard("subjects"),
+        least_jaccard_gates=least_jaccard("gates"),
+        least_jaccard_truncation=least_jaccard("truncation"),
+        verification={"folding": folding(float(subjects["folded_percent"].max()))},
+    )
     return Parcellation(template, motion, skin, skin_maps, tables, figures)
 
 

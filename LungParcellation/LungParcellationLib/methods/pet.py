@@ -1,11 +1,11 @@
 """The paper's simulation: how much of a lesion's uptake is recovered when PET is gated from each marker site."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
+from LungParcellationLib.figures import PetFigures
 from LungParcellationLib.methods import tomography
 from LungParcellationLib.methods.advice import check_inside
 from LungParcellationLib.methods.body import Body
@@ -32,7 +32,7 @@ class Study:
     sites: dict[str, np.ndarray]
     recovery: dict[str, np.ndarray]
     traces: dict[str, np.ndarray]
-    figures: dict[str, Any]
+    figures: PetFigures
 
 
 def study(
@@ -51,8 +51,9 @@ def study(
     sites = _sites(parcellation, own_sites)
     found = simulate(motion, default_lesions(motion.body) if lesions is None else lesions, sites, options, progress)
     regions = parcellation.tables["regions"]
-    found.figures["regions_without_skin"] = regions["region"][regions["skin_percent"] == 0].tolist()
-    return found
+    without_skin = regions["region"][regions["skin_percent"] == 0].tolist()
+    figures = replace(found.figures, regions_without_skin=without_skin, verification=parcellation.figures.verification)
+    return replace(found, figures=figures)
 
 
 def simulate(
@@ -96,13 +97,14 @@ def simulate(
         "motion_mm": np.linalg.norm(paths - lesions, axis=2).max(0),
         **coefficients,
     }
-    figures = {
-        "exhale_gate": motion.exhale_gate,
-        "lesions_ras": lesions.tolist(),
-        "sites_ras": {name: point.tolist() for name, point in sites.items()},
-        "gates_in_window": {name: len(scans[name][0]) for name in sites},
-        "recovery": {name: values.tolist() for name, values in coefficients.items()},
-    }
+    figures = PetFigures(
+        exhale_gate=motion.exhale_gate,
+        lesions_ras=lesions.tolist(),
+        sites_ras={name: point.tolist() for name, point in sites.items()},
+        gates_in_window={name: len(scans[name][0]) for name in sites},
+        recovery={name: values.tolist() for name, values in coefficients.items()},
+        images=["truth", *images],
+    )
     return Study(grid, {"truth": frames[0], **images}, sites, recovery, {"gate": np.arange(count), **traces}, figures)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from LungParcellationLib.figures import MatchFigures
 from LungParcellationLib.methods import interfaces, matching
 from LungParcellationLib.methods.motion import Motion, Recall, through_breath
 from OrganMotionLib.errors import InputError, blaming
@@ -14,7 +15,7 @@ MOST_TENSOR_BYTES = 4 * 2**30
 
 def motion_tensor(
     motions: Sequence[Motion], reference: int, recall: Recall, progress: Progress
-) -> tuple[np.ndarray, list[dict[str, float]]]:
+) -> tuple[np.ndarray, list[MatchFigures]]:
     """[subject, gate, direction, voxel] on the reference's torso, without end-exhale, and how each subject fits."""
     body, gates = motions[reference].body, max(len(motion.fields) for motion in motions)
     points = body.grid.points()[body.torso]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Self
 
 import numpy as np
 
 from LungParcellationLib import describe, methods
+from LungParcellationLib.figures import MarkerFigures, PetFigures, RegionFigures, RegistrationFigures
 from LungParcellationLib.options import ParcellationOptions
 from LungParcellationLib.scene import templates, transforms
 from LungParcellationLib.scene.scans import set_image
 from OrganMotionLib.options import Options
-from OrganMotionLib.scene import markups, models, segmentations, sequences, texts, views
+from OrganMotionLib.scene import host, markups, models, segmentations, sequences, texts, views
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import KIND_ATTRIBUTE, Results
+from OrganMotionLib.scene.results import Kind, Results
 from OrganMotionLib.scene.tables import Colour, columns_of, set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
@@ -40,28 +40,11 @@ TABLE_NAMES = {
     "traces": "Marker traces",
     "landmarks": "Landmark errors",
 }
-MODULE_ATTRIBUTE = "OrganMotion.LungParcellation"  # on results of all four kinds
 VOLUME = "vtkMRMLScalarVolumeNode"
 
 
-class LungResults(Results):
+class LungResults(Results[Kind]):
     """Tables have the roles `<name>_table`."""
-
-    facts_of, notes_of = describe.facts, describe.notes
-
-    @classmethod
-    def into(cls, node: Node | None) -> Self:
-        results = super().into(node)
-        results.node.SetAttribute(MODULE_ATTRIBUTE, "1")
-        return results
-
-    @classmethod
-    def at(cls, node: Node) -> Self:
-        return next(each for each in cls.__subclasses__() if each.kind == node.GetAttribute(KIND_ATTRIBUTE))(node)
-
-    @classmethod
-    def mark(cls) -> tuple[str, str]:
-        return (MODULE_ATTRIBUTE, "1") if cls is LungResults else super().mark()
 
     @property
     def tables(self) -> dict[str, dict[str, np.ndarray]]:
@@ -128,10 +111,16 @@ class LungResults(Results):
         return node
 
 
-class ParcellationResults(LungResults):
+class ParcellationResults(LungResults[RegionFigures]):
     """Roles: anatomy, segmentation, labels, skin, template, chart, motion and the tables."""
 
-    kind, title = "LungParcellation", "Parcellation results"
+    kind, title, figures_type = "LungParcellation", "Motion regions", RegionFigures
+
+    def _describe(self, figures: RegionFigures) -> dict[str, str]:
+        return describe.region_facts(figures)
+
+    def _caution(self, figures: RegionFigures) -> list[str]:
+        return describe.region_cautions(figures)
 
     def write(self, outcome: tuple[methods.parcellation.Parcellation, bytes], options: ParcellationOptions) -> None:
         found, template = outcome
@@ -153,55 +142,78 @@ class ParcellationResults(LungResults):
                 transforms.set_fields(
                     self.output("motion", "vtkMRMLSequenceNode", "Reference motion"), fields, body.grid
                 )
+                self.play("motion", "Motion of the gate")
+
+    def _migrate(self) -> None:
+        """Version 1 gave the transforms no browser."""
+        if self["motion"] and not sequences.browser_of(self["motion"]):
+            browser = host.add_node(sequences.BROWSER, f"{self.title} player")
+            self._own({"browser": browser, "motion_proxy": sequences.browse(browser, self["motion"], "Motion")})
+        super()._migrate()
 
     def _lay_out(self) -> None:
-        self._show_torso(np.array(self.summary["section_point"]))
+        self._show_torso(np.array(self.figures.section_point))
 
 
-class MarkerResults(LungResults):
+class MarkerResults(LungResults[MarkerFigures]):
     """Roles: anatomy, segmentation, labels, skin, sites, lesions and markers_table."""
 
-    kind, title = "LungMarkers", "Marker results"
+    kind, title, figures_type = "LungMarkers", "Marker advice", MarkerFigures
+
+    def _describe(self, figures: MarkerFigures) -> dict[str, str]:
+        return describe.marker_facts(figures)
+
+    def _caution(self, figures: MarkerFigures) -> list[str]:
+        return describe.marker_cautions(figures)
 
     def write(self, advice: methods.advice.Advice, options: Options) -> None:
         with self.writing(advice.figures, options):
             self._write_regions(advice.body, advice.labels, advice.region_count, "Patient")
             self._write_skin(advice.skin, advice.skin_maps, "Patient")
             self._write_tables({"markers": advice.sites})
-            sites, lesions = advice.figures["sites"], advice.figures["lesions"]
+            sites, lesions = advice.figures.sites, advice.figures.lesions
             points = np.column_stack([advice.sites[axis] for axis in "ras"])
             node = self._write_points(
-                "sites", "Marker sites", points, ["L{lesion}-{rank}".format_map(s) for s in sites]
+                "sites", "Marker sites", points, [f"L{site.lesion}-{site.rank}" for site in sites]
             )
             for number, site in enumerate(sites):
-                text = "correlation {correlation:.3f}, amplitude {amplitude_mm:.1f} mm".format_map(site)
+                text = f"correlation {site.correlation:.3f}, amplitude {site.amplitude_mm:.1f} mm"
                 node.SetNthControlPointDescription(number, text)
-            places = np.array([lesion["position_ras"] for lesion in lesions])
+            places = np.array([lesion.position_ras for lesion in lesions])
             self._write_points("lesions", "Advised lesions", places, [f"L{n + 1}" for n in range(len(lesions))])
 
     def _lay_out(self) -> None:
-        self._show_torso(np.array(self.summary["lesions"][0]["position_ras"]))
+        self._show_torso(np.array(self.figures.lesions[0].position_ras))
 
 
-class PetResults(LungResults):
+class PetResults(LungResults[PetFigures]):
     """Roles: images, with images_proxy and browser; ungated, motion_free, sites, lesions, chart and the tables."""
 
-    kind, title = "LungPetStudy", "PET study results"
+    kind, title, figures_type = "LungPetStudy", "PET study", PetFigures
+
+    def _describe(self, figures: PetFigures) -> dict[str, str]:
+        return describe.pet_facts(figures)
+
+    def _caution(self, figures: PetFigures) -> list[str]:
+        return describe.pet_cautions(figures)
+
+    def item_in_words(self, browser: Node) -> str:
+        return self.figures.images[browser.GetSelectedItemNumber()].replace("_", " ")
 
     def write(self, study: methods.pet.Study, options: Options) -> None:
         placement, names, top = study.grid.ijk_to_ras, list(study.images), float(study.images["truth"].max())
-        with self.writing({**study.figures, "images": names}, options):
+        with self.writing(study.figures, options):
             self._write_tables({"recovery": study.recovery, "traces": study.traces})
             for role, name in (("motion_free", "Motion-free PET"), ("ungated", "Ungated PET")):
                 show_range(set_image(self.output(role, VOLUME, name), study.images[role], placement), 0, top)
             images = self.output("images", "vtkMRMLSequenceNode", "PET images")
             sequences.set_volumes(images, study.images.values(), placement, range(len(names)), "image", "")
-            browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "PET images browser")
+            browser = self.output("browser", sequences.BROWSER, "PET images player")
             browser.SetSelectedItemNumber(0)
-            show_range(self.adopt("images_proxy", sequences.browse(browser, images, "Gated PET")), 0, top)
+            show_range(self.play("images", "Gated PET"), 0, top)
             browser.SetSelectedItemNumber(names.index(max(study.sites, key=lambda site: study.recovery[site][0])))
             self._write_points("sites", "Simulated markers", np.array(list(study.sites.values())), list(study.sites))
-            lesions = np.array(study.figures["lesions_ras"])
+            lesions = np.array(study.figures.lesions_ras)
             node = self._write_points(
                 "lesions", "Simulated lesions", lesions, [f"L{n + 1}" for n in range(len(lesions))]
             )
@@ -214,13 +226,19 @@ class PetResults(LungResults):
     def _lay_out(self) -> None:
         views.use_plot_layout(self["chart"])
         for view, role in zip(views.COLOURS, ("motion_free", "ungated", "images_proxy"), strict=True):
-            views.show_volume(view, self[role], 1, np.array(self.summary["lesions_ras"][0]))
+            views.show_volume(view, self[role], 1, np.array(self.figures.lesions_ras[0]))
 
 
-class RegistrationResults(LungResults):
+class RegistrationResults(LungResults[RegistrationFigures]):
     """Roles: transform, fixed, warped and landmarks_table."""
 
-    kind, title = "LungRegistration", "Registration results"
+    kind, title, figures_type = "LungRegistration", "Registration", RegistrationFigures
+
+    def _describe(self, figures: RegistrationFigures) -> dict[str, str]:
+        return describe.registration_facts(figures)
+
+    def _caution(self, figures: RegistrationFigures) -> list[str]:
+        return describe.registration_cautions(figures)
 
     def write(self, found: methods.pair.Registration, options: Options) -> None:
         with self.writing(found.figures, options):

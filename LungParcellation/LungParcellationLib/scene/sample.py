@@ -8,6 +8,7 @@ from LungParcellationLib import methods
 from LungParcellationLib.scene.scans import add_scan
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.scene import inputs
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.markups import add_markups
 
@@ -30,9 +31,12 @@ def generate(voxel: float, progress: Progress) -> list[list[Volume]]:
 
 
 def add_sample(made: list[list[Volume]]) -> Sample:
-    return Sample(
-        [add_scan(gates, f"Phantom {number}") for number, gates in enumerate(made[:-1], 1)],
-        add_scan(made[-1], "Phantom patient 4D"),
-        add_scan(made[-1][:1], "Phantom patient CT"),
-        add_markups("Fiducial", methods.phantom.patient().lesions, "Phantom lesions"),
-    )
+    def add(gates: list[Volume], name: str) -> Node:
+        with inputs.loading(name) as label:
+            return add_scan(gates, label)
+
+    subjects = [add(gates, f"Phantom {number}") for number, gates in enumerate(made[:-1], 1)]
+    patient_scan, patient = add(made[-1], "Phantom patient 4D"), add(made[-1][:1], "Phantom patient CT")
+    lesions = add_markups("Fiducial", methods.phantom.patient().lesions, "Phantom lesions")
+    inputs.file_beside(lesions, [patient])
+    return Sample(subjects, patient_scan, patient, lesions)

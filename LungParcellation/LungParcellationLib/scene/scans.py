@@ -46,7 +46,6 @@ def read_gates(scan: Node | Sequence[Node]) -> list[Volume]:
 
 
 def set_image(node: Node, values: np.ndarray, ijk_to_ras: np.ndarray) -> Node:
-    node.SetAndObserveTransformNodeID(None)
     set_voxels(node, np.require(values, requirements=["C", "W"]), ijk_to_ras)
     show_range(node, *np.percentile(values[::2, ::2, ::2], (1, 99.8)))
     return node

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from OrganMotionLib.methods.geometry import Volume
 from RespiratoryGatingLib.methods.frames import grey, spread_out
 from RespiratoryGatingLib.methods.observation import Observation
 from RespiratoryGatingLib.methods.texture import blur
 
 SAMPLES = 256
 WIDEST = 4096
+WIDTH_PER_HEIGHT = 4 / 3
 
 
 @dataclass(frozen=True)
 class MMode:
     """Both images are blank outside the sector."""
 
-    strip: np.ndarray  # place along the line by time, evenly from the first frame's to the last's
-    picture: np.ndarray  # an end-exhale frame
+    strip: Volume  # down the line in the frames' own mm; across, time from the first frame's to the last's
+    picture: Volume  # an end-exhale frame, in its place
     line: np.ndarray  # its ends in the picture, as (column, row)
 
 
@@ -48,4 +50,8 @@ def m_mode(seen: Observation, amplitude: np.ndarray, shown: int) -> MMode:
     lines = {index: sample(grey(seen.exam.frames[index]), places, cv2.INTER_LINEAR) for index in set(columns)}
     recorded = np.abs(times[columns] - moments) <= 3 * seen.timeline.interval
     strip = np.column_stack([lines[index] for index in columns]) * visible[:, None] * recorded
-    return MMode(strip, grey(seen.exam.frames[shown]) * sector, ends)
+    placement = seen.exam.placement(shown)
+    length_mm = max(float(np.linalg.norm(placement[:3, :2] @ (ends[1] - ends[0]))), 1e-3)
+    steps = WIDTH_PER_HEIGHT * length_mm / (len(columns) - 1), length_mm / (SAMPLES - 1)
+    picture = Volume((grey(seen.exam.frames[shown]) * sector)[None], placement)
+    return MMode(Volume(strip[None], np.diag([-steps[0], -steps[1], 1, 1])), picture, ends)

@@ -41,6 +41,13 @@ class Examination:
         self.box = Box.within(self.frames[0], self.hints.rectangle)
         self.invalid = np.concatenate([np.isin(np.arange(len(part.frames)), part.invalid) for part in recordings])
 
+    def placement(self, frame: int) -> np.ndarray:
+        for recording in self.recordings:
+            if frame < len(recording.frames):
+                break
+            frame -= len(recording.frames)
+        return recording.placement(frame)
+
     @cached_property
     def sector(self) -> np.ndarray:
         return full_size_sector(self.frames, self.box)

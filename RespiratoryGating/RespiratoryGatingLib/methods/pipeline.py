@@ -1,15 +1,18 @@
 """The two jobs, from recordings to everything that the scene will show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.breaths import NoBreathing
+from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.traces import Trace
+from RespiratoryGatingLib.figures import GatingFigures, PoseFigures, SignalFigures, VolumeFigures
 from RespiratoryGatingLib.methods.frames import grey
 from RespiratoryGatingLib.methods.gating import Gating, gate
 from RespiratoryGatingLib.methods.mmode import MMode, m_mode
@@ -25,11 +28,14 @@ LEAST_TRAVEL_MM = 0.5
 
 @dataclass
 class Outcome:
-    figures: dict[str, Any] = field(default_factory=dict)
+    figures: GatingFigures
     gating: Gating | None = None
     m_mode: MMode | None = None
     volumes: Volumes | None = None
     gated_frames: Recording | None = None
+
+    def note(self, **figures: Any) -> None:
+        self.figures = replace(self.figures, **figures)
 
 
 def find_breathing(
@@ -38,7 +44,8 @@ def find_breathing(
     exam = Examination(recordings)
     seen = Observation(exam, options.roi, progress.part(0, 0.7, "Following the motion"))
     outcome = Outcome(_extent(exam))
-    _add_gating(outcome, seen, gate(seen, options, trace, None, progress.part(0.7, 0.95, "Finding the breaths")))
+    gating = gate(seen, options, trace, None, progress.part(0.7, 0.95, "Finding the breaths"))
+    _add_gating(outcome, seen, gating, options.bins)
     return outcome
 
 
@@ -57,7 +64,7 @@ def build_sweep(
     matrices = np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
     if not options.signal_only:
         outcome.volumes = reconstruct(exam, matrices, bins, options, progress.part(0.4, 1, "Building the volumes"))
-        outcome.figures.update(_volume_figures(outcome.volumes) | _section(outcome.volumes, matrices, outcome.m_mode))
+        outcome.note(volume=_volume_figures(outcome.volumes, matrices, outcome.m_mode))
     if options.gated_frames and bins is not None:
         outcome.gated_frames = _frames_of_bin(exam, matrices, bins == options.gated_bin)
     return outcome
@@ -73,16 +80,16 @@ def _place_and_gate(
     if options.estimate_pose_offset:
         offset = best_pose_offset(seen, placer.tracked, offset, progress.part(0.85, 0.85, "Matching the poses"))
         poses = placer.checked(offset)
-    outcome.figures["pose_offset_s"] = offset
+    outcome.note(pose_offset_s=offset)
     if poses is not None:
         frozen = int(poses.frozen.sum())
-        outcome.figures.update(invalid_poses=int(np.sum(~poses.known)) - frozen, frozen_poses=frozen)
+        outcome.note(poses=PoseFigures(invalid_poses=int(np.sum(~poses.known)) - frozen, frozen_poses=frozen))
     if options.gating:
         probe = probe_motion(seen, poses) if poses is not None else None
         gating = gate(seen, options, trace, probe, progress.part(0.85, 1, "Finding the breaths"))
         if poses is not None and follows_probe(gating.breathing.amplitude, seen, poses):
             raise NoBreathing("the signal only follows the probe")
-        _add_gating(outcome, seen, gating)
+        _add_gating(outcome, seen, gating, options.bins)
     return poses
 
 
@@ -134,34 +141,47 @@ class _Placer:
         return ""
 
 
-def _extent(exam: Examination) -> dict[str, Any]:
+def _extent(exam: Examination) -> GatingFigures:
     timeline = exam.timeline
-    return {
-        "frames": len(timeline),
-        "duration_s": float(timeline.running[-1]),
-        "fps": 1 / timeline.interval,
-        "frames_per_recording": [len(recording.frames) for recording in exam.recordings],
-    }
+    return GatingFigures(
+        frames=len(timeline),
+        duration_s=float(timeline.running[-1]),
+        fps=1 / timeline.interval,
+        frames_per_recording=[len(recording.frames) for recording in exam.recordings],
+    )
 
 
-def _add_gating(outcome: Outcome, seen: Observation, gating: Gating) -> None:
-    end_exhale = gating.breathing.end_exhale
+def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, bins: int) -> None:
+    end_exhale, signal = gating.breathing.end_exhale, gating.signal
     outcome.gating = gating
-    outcome.figures |= gating.figures
     outcome.m_mode = m_mode(seen, gating.breathing.amplitude, end_exhale[len(end_exhale) // 2])
-    outcome.figures["m_mode_line"] = outcome.m_mode.line.round(1).tolist()
+    recurrence = Check(measure="Share of the images' change that repeats with the signal", value=signal.quality)
+    outcome.note(
+        breathing=breath_figures(gating.breathing, bins),
+        signal=SignalFigures(
+            source=signal.source,
+            quality=signal.quality,
+            inhale_is_clear=signal.inhale_is_clear,
+            m_mode_line=outcome.m_mode.line.round(1).tolist(),
+        ),
+        trace=gating.trace_figures,
+        verification={"recurrence": recurrence},
+    )
 
 
-def _volume_figures(volumes: Volumes) -> dict[str, Any]:
-    return {
-        "pasted_frames": volumes.ungated.frames,
-        "spacing_mm": volumes.grid.voxel_mm,
-        "voxels": volumes.grid.size,
-        "coverage_percent": volumes.coverage_table()["measured_percent"].tolist(),
-    }
+def _volume_figures(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> VolumeFigures:
+    axis, point = _section(volumes, matrices, m_mode)
+    return VolumeFigures(
+        pasted_frames=volumes.ungated.frames,
+        spacing_mm=volumes.grid.voxel_mm,
+        voxels=list(volumes.grid.size),
+        coverage_percent=volumes.coverage_table()["measured_percent"].tolist(),
+        section_axis=axis,
+        section_point=point.tolist(),
+    )
 
 
-def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> dict[str, Any]:
+def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> tuple[int, np.ndarray]:
     """The standard section that shows gating best: across the frames, along the motion, through the brightest part."""
     known = matrices[np.isfinite(matrices).all((1, 2))]
     plane = known[len(known) // 2, :3, :2]
@@ -170,7 +190,7 @@ def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> di
     values = volumes.ungated.values
     profiles = [np.abs(values.sum(others, dtype=float)) + 1e-9 for others in ((0, 1), (0, 2), (1, 2))]
     centre = np.array([np.average(np.arange(len(profile)), weights=profile) for profile in profiles]).round()
-    return {"section_axis": int(axis), "section_point": volumes.grid.to_ras(centre).tolist()}
+    return int(axis), volumes.grid.to_ras(centre)
 
 
 def _frames_of_bin(exam: Examination, matrices: np.ndarray, chosen: np.ndarray) -> Recording:

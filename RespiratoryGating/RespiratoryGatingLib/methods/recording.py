@@ -69,6 +69,16 @@ class Recording:
     def tracked(self) -> bool:
         return any(link.times is not None for link in self.links)
 
+    def placement(self, frame: int) -> np.ndarray:
+        """(4, 4): a frame's pixels to RAS, by the valid poses nearest to it in time."""
+        matrix = np.eye(4)
+        for link in self.links:
+            valid = np.flatnonzero(np.isfinite(link.matrices).all((1, 2)))
+            if len(valid) > 1 and link.times is not None and self.times is not None:
+                valid = valid[[np.abs(link.times[valid] - self.times[frame]).argmin()]]
+            matrix = link.matrices[valid[0]] @ matrix if len(valid) else matrix
+        return matrix
+
     @property
     def pixel_size(self) -> np.ndarray | None:
         """Millimetres across and down. Exactly 1 by 1 is what files say when they do not know."""

@@ -11,41 +11,45 @@ from OrganMotionLib.scene.signal import BLUE, RED, read_signal
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 from RespiratoryGatingLib import describe, methods
+from RespiratoryGatingLib.figures import EchoFigures
 from RespiratoryGatingLib.options import EchoOptions
 
 
-class EchoResults(Results):
+class EchoResults(Results[EchoFigures]):
     """Roles: cycle, browser, signal, chart, end_diastole and end_systole."""
 
-    kind, title = "Echo", "Echo results"
-    facts_of = describe.echo_facts
+    kind, title, figures_type = "Echo", "Slow-motion echo", EchoFigures
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
         return read_signal(self, "beat")
 
-    def inputs_for(self, selector: str) -> list[Node]:
-        return host.references(self.node, "input") if selector == "frames" else []
+    def _describe(self, figures: EchoFigures) -> dict[str, str]:
+        return describe.echo_facts(figures)
 
-    def write(self, cycle: methods.echo.Cycle, options: EchoOptions, frames: Node) -> None:
-        host.set_references(self.node, "input", [frames])
+    def _migrate(self) -> None:
+        self.note_inputs({"frames": host.references(self.node, "input")})
+        self.node.RemoveNodeReferenceIDs("input")
+        super()._migrate()
+
+    def write(self, cycle: methods.echo.Cycle, options: EchoOptions) -> None:
         with self.writing(cycle.figures, options):
             self._write_cycle(cycle, options)
             self._write_loop(cycle)
 
     def _write_cycle(self, cycle: methods.echo.Cycle, options: EchoOptions) -> None:
-        merged, period = cycle.merged, 60 / cycle.figures["beats_per_minute"]
+        merged, period = cycle.merged, 60 / cycle.figures.beats_per_minute
         assert merged.times is not None
         placement, window = merged.links[0].matrices[0], (merged.frames[0].min(), merged.frames[0].max())
-        browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "Merged cycle browser")
+        browser = self.output("browser", sequences.BROWSER, "Merged cycle player")
         sequence = self.output("cycle", "vtkMRMLSequenceNode", "Merged cycle")
         sequences.set_volumes(
             sequence, (frame[None] for frame in merged.frames), placement, merged.times.tolist(), "time", "s"
         )
         browser.SetSelectedItemNumber(0)
         browser.SetPlaybackRateFps(len(merged.frames) / (period * options.slow_motion))
-        show_range(self.adopt("cycle_proxy", sequences.browse(browser, sequence, "Merged cycle image")), *window)
-        systole = np.abs(merged.times - period * cycle.figures["end_systole_phase"]).argmin()
+        show_range(self.play("cycle", "Merged cycle image"), *window)
+        systole = np.abs(merged.times - period * cycle.figures.end_systole_phase).argmin()
         for role, name, frame in (("end_diastole", "End-diastole", 0), ("end_systole", "End-systole", systole)):
             node = self.output(role, "vtkMRMLScalarVolumeNode", name)
             set_voxels(node, merged.frames[frame][None].copy(), placement)
@@ -68,9 +72,14 @@ class EchoResults(Results):
             set_series(series[-1], points, "lle_1", "lle_2", RED, dots=True)
         set_chart(self.output("chart", "vtkMRMLPlotChartNode", "Embedding chart"), series, "LLE 1", "LLE 2")
 
+    def item_in_words(self, browser: Node) -> str:
+        seconds = float(browser.GetMasterSequenceNode().GetNthIndexValue(browser.GetSelectedItemNumber()))
+        return f"phase {seconds * self.figures.beats_per_minute / 60:.0%}, {1000 * seconds:.0f} ms after end-diastole"
+
     def _lay_out(self) -> None:
         """The merged cycle beside the loop; below them the clip, or end-diastole, and end-systole."""
         views.use_plot_layout(self["chart"])
         views.show_volume("Red", self["cycle_proxy"])
-        views.show_volume("Green", (self["input"] and sequences.shown_node(self["input"])) or self["end_diastole"])
+        clip = next(map(sequences.shown_node, map(sequences.played_by, self.inputs_for("frames"))), None)
+        views.show_volume("Green", clip or self["end_diastole"])
         views.show_volume("Yellow", self["end_systole"])

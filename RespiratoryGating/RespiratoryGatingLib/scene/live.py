@@ -13,13 +13,17 @@ import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Job
-from OrganMotionLib.scene import host
+from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.scene import folders, host
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.results import Shown
 from OrganMotionLib.scene.signal import BLUE, ORANGE
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
-from OrganMotionLib.scene.volumes import matrix_from, set_voxels, show_range, to_vtk, voxels
+from OrganMotionLib.scene.volumes import matrix_from, set_voxels, to_vtk, voxels
 from RespiratoryGatingLib import methods
+from RespiratoryGatingLib.figures import LiveFigures
 from RespiratoryGatingLib.options import LiveOptions
+from RespiratoryGatingLib.scene.live_results import LiveResults
 from RespiratoryGatingLib.scene.recordings import as_frame
 
 TIMESTAMP = "OpenIGTLink.Timestamp"
@@ -32,7 +36,10 @@ STOPPED = "Stopped"
 def _named(class_name: str, name: str) -> Node:
     """Receivers know these nodes by name, so each session uses the same ones."""
     found = (node for node in host.nodes_of(class_name) if node.GetName() == name)
-    return next(found, None) or host.scene().AddNewNodeByClass(class_name, name)
+    if (node := next(found, None)) is None:
+        node = host.scene().AddNewNodeByClass(class_name, name)
+        folders.put([node], folders.shared_folder("Live signals"))
+    return node
 
 
 class LiveSession:
@@ -53,6 +60,8 @@ class LiveSession:
         self.gate_node.SetEncoding(ASCII)
         for node in (self.gate_node, self.signal_node):
             node.SetSaveWithScene(False)  # no scene may open with the gate open
+        self.results: LiveResults | None = None  # each session has a run of its own
+        self._built: Volume | None = None
         self.frames, self.running, self._work, self._sent = 0, True, 0.0, -np.inf
         self._recent: deque[tuple[float, float, bool]] = deque(maxlen=4000)
         self._observer = volume.AddObserver(volume.ImageDataModifiedEvent, self._on_frame)
@@ -86,16 +95,22 @@ class LiveSession:
             for connector, node in product(self._connectors, (self.gate_node, self.signal_node)):
                 connector.UnregisterOutgoingMRMLNode(node)  # or the next session, on whatever image, would reach it
 
-    def figures(self) -> dict[str, Any]:
-        """Over the last 20 s. The delay is the stream's backlog plus our own work."""
+    def figures(self) -> LiveFigures:
         times, _, is_open = self._trace()
-        return {
-            "frames": self.frames,
-            "dropped_frames": self.gate.clock.dropped,
-            "fps": float((len(times) - 1) / np.ptp(times)) if len(times) > 1 else 0.0,
-            "duty_cycle": float(is_open.mean()) if len(times) else 0.0,
-            "delay_s": self.gate.clock.delay + self._work,
-        }
+        return LiveFigures(
+            frames=self.frames,
+            dropped_frames=self.gate.clock.dropped,
+            fps=float((len(times) - 1) / np.ptp(times)) if len(times) > 1 else 0.0,
+            duty_cycle=float(is_open.mean()) if len(times) else 0.0,
+            delay_s=self.gate.clock.delay + self._work,
+        )
+
+    def write_results(self) -> LiveResults:
+        """The figures so far, and the volume last built. A run that the user has renamed or kept stays as it is."""
+        inputs, options = {"volume": [self.volume]}, self.gate.options
+        into = Shown(self.results.node if self.results else None, inputs, {})
+        self.results = LiveResults.written(into, inputs, self.figures(), self._built, options)
+        return self.results
 
     def plot(self) -> Node:
         """Brings the scrolling chart up to date, and returns it."""
@@ -122,10 +137,8 @@ class LiveSession:
         snapshot = self.collector.snapshot()
 
         def write(volumes: methods.volumes.Volumes) -> Node:
-            node, values = _named("vtkMRMLScalarVolumeNode", "Live gated volume"), volumes.ungated.values
-            set_voxels(node, values, volumes.grid.ijk_to_ras)
-            show_range(node, values.min(), values.max())
-            return node
+            self._built = volumes.ungated
+            return self.write_results()["volume"]
 
         return Job(lambda progress: self.collector.volume(snapshot, progress), write)
 

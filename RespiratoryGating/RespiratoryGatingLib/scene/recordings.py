@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import FORMAT_VERSION, check_format
+from OrganMotionLib.scene.runs import FORMAT_VERSION, check_format
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, show_range, to_vtk, voxels
 from RespiratoryGatingLib import methods
 
@@ -24,50 +23,57 @@ IMAGE_STATUS = "ImageStatus"
 
 def add_recording(recording: methods.recording.Recording, name: str) -> Node:
     """Returns the sequence of frames."""
-    timed = recording.times is not None
-    unit = ("time", "s") if timed else ("frame", "")
-    index = np.arange(len(recording.frames)) if recording.times is None else recording.times
-    frames = host.add_node("vtkMRMLSequenceNode", name)
-    frames.SetAttribute(SOURCE, "Image")
-    frames.SetAttribute(HINTS, json.dumps({"format_version": FORMAT_VERSION, **asdict(recording.hints)}))
-    stack = (frame[None] for frame in recording.frames)
-    sequences.set_volumes(frames, stack, recording.links[0].matrices[0], index.tolist(), *unit)
-    for frame in recording.invalid:
-        frames.GetNthDataNode(int(frame)).SetAttribute(IMAGE_STATUS, "INVALID")
-    browser = host.add_node("vtkMRMLSequenceBrowserNode", f"{name} browser")
-    if timed and len(index) > 1:
-        browser.SetPlaybackRateFps(1 / np.median(np.diff(index)))
+    frames = host.add_node(sequences.SEQUENCE, name)
+    set_frames(frames, recording)
+    browser = host.add_node(sequences.BROWSER, f"{name} browser")
     child = sequences.browse(browser, frames, f"{frames.GetName()} image")
-    some = [np.nan_to_num(frame) for frame in recording.frames[:: len(recording.frames) // 8 + 1]]
-    show_range(child, min(frame.min() for frame in some), max(frame.max() for frame in some))
-
+    present(frames, recording)
     for link in recording.links[1:]:
-        valid = np.isfinite(link.matrices).all((1, 2))
         if link.times is None:
             parent = host.add_node("vtkMRMLLinearTransformNode", link.name)
             parent.SetMatrixTransformToParent(to_vtk(np.nan_to_num(link.matrices[0])))
         else:
-            poses = host.add_node("vtkMRMLSequenceNode", f"{frames.GetName()} {link.name}")
-            poses.SetAttribute(SOURCE, link.name)
-            poses.SetAttribute(INVALID_TIMES, " ".join(f"{time:.6f}" for time in link.times[~valid]))
-            # A sequence needs an item to have a proxy; the list of invalid times overrules it.
-            matrices = link.matrices[valid] if valid.any() else np.eye(4)[None]
-            sequences.set_transforms(poses, matrices, link.times[valid if valid.any() else [0]].tolist(), *unit)
+            poses = host.add_node(sequences.SEQUENCE, f"{frames.GetName()} {link.name}")
+            set_poses(poses, link, frames)
             parent = sequences.browse(browser, poses, link.name)
         child.SetAndObserveTransformNodeID(parent.GetID())
         child = parent
     return frames
 
 
-def add_saved_sequence(path: Path, name: str) -> Node:
-    frames = sequences.load_sequence(path, name)
-    sequences.browse(host.add_node("vtkMRMLSequenceBrowserNode", f"{name} browser"), frames, f"{name} image")
+def set_frames(frames: Node, recording: methods.recording.Recording) -> None:
+    unit = ("frame", "") if recording.times is None else ("time", "s")
+    index = np.arange(len(recording.frames)) if recording.times is None else recording.times
+    frames.SetAttribute(SOURCE, "Image")
+    frames.SetAttribute(HINTS, json.dumps({"format_version": FORMAT_VERSION, **asdict(recording.hints)}))
+    stack = (frame[None] for frame in recording.frames)
+    sequences.set_volumes(frames, stack, recording.links[0].matrices[0], index.tolist(), *unit)
+    for frame in recording.invalid:
+        frames.GetNthDataNode(int(frame)).SetAttribute(IMAGE_STATUS, "INVALID")
+
+
+def set_poses(poses: Node, link: methods.recording.Link, frames: Node) -> None:
+    assert link.times is not None
+    valid = np.isfinite(link.matrices).all((1, 2))
+    poses.SetAttribute(SOURCE, link.name)
+    poses.SetAttribute(INVALID_TIMES, " ".join(f"{time:.6f}" for time in link.times[~valid]))
+    # A sequence needs an item to have a proxy; the list of invalid times overrules it.
+    matrices, times = (link.matrices[valid], link.times[valid]) if valid.any() else (np.eye(4)[None], link.times[:1])
+    sequences.set_transforms(poses, matrices, times.tolist(), frames.GetIndexName(), frames.GetIndexUnit())
+
+
+def present(frames: Node, recording: methods.recording.Recording) -> None:
+    """Sets the pace and the window of frames that have a browser."""
+    if recording.times is not None and len(recording.times) > 1:
+        sequences.browser_of(frames).SetPlaybackRateFps(1 / np.median(np.diff(recording.times)))
+    some = [np.nan_to_num(frame) for frame in recording.frames[:: len(recording.frames) // 8 + 1]]
+    show_range(sequences.proxy_of(frames), min(frame.min() for frame in some), max(frame.max() for frame in some))
+
+
+def add_saved_sequence(sequence: Node, name: str) -> Node:
+    frames = sequences.add_sequence(sequence, name)
+    sequences.browse(host.add_node(sequences.BROWSER, f"{name} browser"), frames, f"{name} image")
     return frames
-
-
-def parts_of(frames: Node) -> list[Node]:
-    """The nodes to remove, and in this order, for the recording to be gone."""
-    return [sequences.browser_of(frames), *_parents(frames), frames]
 
 
 def is_timed(frames: Node) -> bool:
@@ -104,8 +110,11 @@ def _parents(frames: Node) -> Iterator[Node]:
         parent = parent.GetParentTransformNode()
 
 
-def read_recording(frames: Node, fps: float | None, with_poses: bool) -> methods.recording.Recording:
-    """The frames are views of the scene's voxels. `fps` replaces the times."""
+def read_recording(frames: Node, fps: float | None, needs_poses: bool) -> methods.recording.Recording:
+    """The frames are views of the scene's voxels. `fps` replaces the times.
+
+    A job that only places its pictures by the poses can do without those that are not linear.
+    """
     model = methods.recording
     is_sequence = frames.IsA("vtkMRMLSequenceNode")
     nodes = sequences.items(frames) if is_sequence else [frames]
@@ -122,7 +131,8 @@ def read_recording(frames: Node, fps: float | None, with_poses: bool) -> methods
 
     moving = np.ptp(placements, axis=0).max() > 1e-6
     links = [model.Link("IJKToRAS", placements, clock) if moving else model.Link.fixed("IJKToRAS", placements[0])]
-    links += map(_read_link, _parents(frames) if with_poses else [])
+    if needs_poses or all(parent.IsLinear() for parent in _parents(frames)):
+        links += map(_read_link, _parents(frames))
     times = np.arange(len(images)) / fps if fps else model.rising(clock)
     if fps and len(clock) > 1:
         links = [

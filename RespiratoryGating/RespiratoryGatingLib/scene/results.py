@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from vtkmodules.vtkFiltersSources import vtkPlaneSource
 
+from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import ORANGE, move_cursor, read_signal, write_signal
 from OrganMotionLib.scene.tables import set_columns
-from OrganMotionLib.scene.volumes import set_voxels, show_range
+from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, set_voxels, show_range, to_vtk
 from RespiratoryGatingLib import describe, methods
+from RespiratoryGatingLib.figures import GatingFigures
 from RespiratoryGatingLib.options import BreathingOptions
 from RespiratoryGatingLib.scene import recordings
 
-STRIP_MM = (400, 300)  # the M-mode strip is a volume, so it needs a size
 
-
-class GatingResults(Results):
+class GatingResults(Results[GatingFigures]):
     """Roles: signal, chart, m_mode, picture; for a sweep volume, volumes, coverage, coverage_maps and gated_frames."""
 
-    kind, title = "RespiratoryGating", "Gating results"
-    facts_of, notes_of = describe.facts, describe.notes
+    kind, title, figures_type = "RespiratoryGating", "Ultrasound gating", GatingFigures
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
@@ -32,36 +32,33 @@ class GatingResults(Results):
 
     @property
     def inputs(self) -> list[Node]:
-        return host.references(self.node, "input")
+        return [*map(sequences.played_by, self.inputs_for("frames") + self.inputs_for("more_clips"))]
 
-    def inputs_for(self, selector: str) -> list[Node]:
-        return {"frames": self.inputs[:1], "more_clips": self.inputs[1:]}.get(selector, super().inputs_for(selector))
-
-    def write(self, outcome: methods.pipeline.Outcome, options: BreathingOptions, inputs: Sequence[Node]) -> None:
-        for earlier in recordings.parts_of(self["gated_frames"]) if self["gated_frames"] else []:
-            host.remove_node(earlier)
-        host.set_references(self.node, "input", inputs)
+    def write(self, outcome: methods.pipeline.Outcome, options: BreathingOptions) -> None:
+        breathing = outcome.figures.breathing
         with self.writing(outcome.figures, options):
             if outcome.gating and outcome.m_mode:
                 write_signal(self, outcome.gating.breathing, outcome.gating.trace, cursor=True)
                 self._write_m_mode(outcome.m_mode)
             if outcome.volumes:
-                self._write_volumes(outcome.volumes, options, outcome.figures.get("breaths_per_minute", 0))
+                self._write_volumes(outcome.volumes, options, (breathing and breathing.breaths_per_minute) or 0)
             if outcome.gated_frames:
-                self.adopt("gated_frames", recordings.add_recording(outcome.gated_frames, "Gated frames"))
+                self._write_gated_frames(outcome.gated_frames)
 
-    def _write_image(self, role: str, name: str, values: np.ndarray, ijk_to_ras: np.ndarray) -> Node:
+    def _describe(self, figures: GatingFigures) -> dict[str, str]:
+        return describe.facts(figures)
+
+    def _caution(self, figures: GatingFigures) -> list[str]:
+        return describe.cautions(figures)
+
+    def _write_image(self, role: str, name: str, image: Volume) -> None:
         node = self.output(role, "vtkMRMLScalarVolumeNode", name)
-        set_voxels(node, values, ijk_to_ras)
-        show_range(node, values.min(), values.max())
-        return node
+        set_voxels(node, image.values, image.ijk_to_ras)
+        show_range(node, image.values.min(), image.values.max())
 
     def _write_m_mode(self, m_mode: methods.mmode.MMode) -> None:
-        rows, columns = m_mode.strip.shape
-        self._write_image(
-            "m_mode", "M-mode", m_mode.strip[None], np.diag([-STRIP_MM[0] / (columns - 1), -STRIP_MM[1] / rows, 1, 1])
-        )
-        self._write_image("picture", "End-exhale frame", m_mode.picture[None], np.diag([-1.0, -1, 1, 1]))
+        self._write_image("m_mode", "M-mode", m_mode.strip)
+        self._write_image("picture", "End-exhale frame", m_mode.picture)
         cursor = self.output("m_mode_cursor", "vtkMRMLModelNode", "M-mode cursor")
         cursor.SetHideFromEditors(True)
         cursor.CreateDefaultDisplayNodes()
@@ -72,13 +69,41 @@ class GatingResults(Results):
         display.SetViewNodeIDs([views.slice_view("Red").GetID()])
         self._move_m_mode_cursor(0)
 
+    def _write_gated_frames(self, recording: methods.recording.Recording) -> None:
+        browser = self.output("gated_browser", sequences.BROWSER, "Gated frames player")
+        frames = self.output("gated_frames", sequences.SEQUENCE, "Gated frames")
+        recordings.set_frames(frames, recording)
+        recordings.set_poses(self.output("gated_poses", sequences.SEQUENCE, "Gated poses"), recording.links[1], frames)
+        browser.SetSelectedItemNumber(0)
+        image = self.play("gated_frames", "Gated frames image", browser)
+        image.SetAndObserveTransformNodeID(self.play("gated_poses", recording.links[1].name, browser).GetID())
+        recordings.present(frames, recording)
+
+    def _migrate(self) -> None:
+        """Version 1 listed neither the parts of the gated frames nor its inputs by selector, and had 1 mm pictures."""
+        inputs = host.references(self.node, "input")
+        self.note_inputs({"frames": inputs[:1], "more_clips": inputs[1:], "trace": self.inputs_for("trace")})
+        self.node.RemoveNodeReferenceIDs("input")
+        if (frames := self["gated_frames"]) and (browser := sequences.browser_of(frames)):
+            parts = {"gated_browser": browser, "gated_frames_proxy": browser.GetProxyNode(frames)}
+            for poses in sequences.played_in(browser):
+                if poses.GetAttribute(recordings.SOURCE) == "ImageToReference":
+                    parts |= {"gated_poses": poses, "gated_poses_proxy": browser.GetProxyNode(poses)}
+            self._own(parts)
+        if self["picture"] and inputs and (shown := sequences.shown_node(inputs[0])):
+            with suppress(InputError):
+                placement = parent_to_world(shown, "") @ matrix_from(shown.GetIJKToRASMatrix)
+                if shown.GetImageData().GetDimensions()[:2] == self["picture"].GetImageData().GetDimensions()[:2]:
+                    self["picture"].SetIJKToRASMatrix(to_vtk(placement))
+        super()._migrate()
+
     def _write_volumes(self, volumes: methods.volumes.Volumes, options: BreathingOptions, rate: float) -> None:
         placement = volumes.grid.ijk_to_ras
-        self._write_image("volume", "Ungated volume", volumes.ungated.values, placement)
+        self._write_image("volume", "Ungated volume", volumes.ungated)
         if not volumes.gated:
             return
         set_columns(self.output("coverage", "vtkMRMLTableNode", "Coverage per bin"), volumes.coverage_table())
-        browser = self.output("browser", "vtkMRMLSequenceBrowserNode", "Gated volumes browser")
+        browser = self.output("browser", sequences.BROWSER, "Gated volumes player")
         greys = volumes.ungated.values.min(), max(volume.values.max() for volume in [volumes.ungated, *volumes.gated])
         show_range(self["volume"], *greys)
         for role, name, arrays, window in (
@@ -88,7 +113,7 @@ class GatingResults(Results):
             sequence = self.output(role, "vtkMRMLSequenceNode", f"{name}s")
             sequences.set_bins(sequence, arrays, placement, options)
             browser.SetSelectedItemNumber(0)
-            show_range(self.adopt(f"{role}_proxy", sequences.browse(browser, sequence, name)), *window)
+            show_range(self.play(role, name), *window)
         browser.SetPlaybackRateFps(options.bins * rate / 60)
 
     def _lay_out(self) -> None:
@@ -96,11 +121,11 @@ class GatingResults(Results):
         views.use_plot_layout(self["chart"])
         shown = sequences.shown_node(self.inputs[0]) if self.inputs else None
         views.show_volume("Red", self["m_mode"] or shown)
-        if self["volume"] is None:
+        if self["volume"] is None or (built := self.figures.volume) is None:
             views.show_volume("Green", shown or self["picture"])
             views.show_volume("Yellow", self["picture"] if shown else None)
             return
-        section = self.summary["section_axis"], np.array(self.summary["section_point"])
+        section = built.section_axis, np.array(built.section_point)
         views.show_volume("Green", self["volume"], *section)
         if self["volumes_proxy"]:
             views.show_volume("Yellow", self["volumes_proxy"], *section)
@@ -111,7 +136,7 @@ class GatingResults(Results):
         """Moves both cursors to an item of one of the input sequences."""
         if self["signal"] is None or frames not in self.inputs:
             return
-        first = sum(self.summary["frames_per_recording"][: self.inputs.index(frames)])
+        first = sum(self.figures.frames_per_recording[: self.inputs.index(frames)])
         elapsed = self["signal"].GetTable().GetColumnByName("elapsed_s")
         if 0 <= first + item < elapsed.GetNumberOfTuples():
             move_cursor(self, elapsed.GetValue(first + item))
@@ -119,10 +144,11 @@ class GatingResults(Results):
 
     def _move_m_mode_cursor(self, share: float) -> None:
         """The cursor is a plane that stands on the strip; the view draws where they meet."""
-        if (cursor := self["m_mode_cursor"]) is not None:
-            plane, across = vtkPlaneSource(), -share * STRIP_MM[0]
+        if (cursor := self["m_mode_cursor"]) and (strip := self["m_mode"]):
+            width, height, _ = np.subtract(strip.GetImageData().GetDimensions(), 1) * strip.GetSpacing()
+            plane, across = vtkPlaneSource(), -share * width
             plane.SetOrigin(across, 0, -1)
-            plane.SetPoint1(across, -STRIP_MM[1], -1)
+            plane.SetPoint1(across, -height, -1)
             plane.SetPoint2(across, 0, 1)
             plane.Update()
             cursor.SetAndObservePolyData(plane.GetOutput())

@@ -23,6 +23,10 @@ class RespiratoryGatingWidget(ScriptedLoadableModuleWidget):
         self.tabs.documentMode = True
         self.layout.addWidget(self.tabs)
 
+    def enter(self) -> None:
+        for page in self.pages:
+            page.refresh()
+
     def cleanup(self) -> None:
         for page in self.pages:
             page.cleanup()

@@ -8,7 +8,7 @@ from RespiratoryGatingLib.widget.recorded import RecordingPage
 
 class EchoPage(RecordingPage):
     options_type, results_type = EchoOptions, EchoResults
-    selectors = ("frames", "results")
+    selectors = ("frames", "roi_node")
 
     def build(self) -> None:
         super().build()
@@ -17,11 +17,5 @@ class EchoPage(RecordingPage):
     def why_not_ready(self) -> str:
         return self.logic.why_not_ready(self.binder.nodes("frames"), self.binder.options())
 
-    def show_state(self) -> None:
-        super().show_state()
-        results = self.results
-        for control in (self.ui.cycle_player, self.ui.cycle_slider):
-            control.setMRMLSequenceBrowserNode(results["browser"] if results else None)
-
     def job(self) -> Job[EchoResults]:
-        return self.logic.echo_job(self.binder.chosen("frames"), self.binder.options(), self.binder.chosen("results"))
+        return self.logic.echo_job(self.binder.chosen("frames"), self.job_options(), self.shown())

@@ -1,6 +1,5 @@
 """The tab for breathing and gated volumes from a recording."""
 
-from dataclasses import replace
 from typing import Any
 
 import vtk
@@ -11,14 +10,13 @@ from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
 from RespiratoryGatingLib.options import SweepOptions
-from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.results import GatingResults
 from RespiratoryGatingLib.widget.recorded import RecordingPage
 
 
 class GatingPage(RecordingPage):
     options_type, results_type = SweepOptions, GatingResults
-    selectors = ("frames", "more_clips", "roi_node", "trace", "results")
+    selectors = ("frames", "more_clips", "roi_node", "trace")
 
     def build(self) -> None:
         super().build()
@@ -36,9 +34,6 @@ class GatingPage(RecordingPage):
         super().show_state()
         ui, results = self.ui, self.results
         self._follow(results.inputs if results else self._inputs()[:1])
-        gated = results["browser"] if results else None
-        ui.gated_player.setMRMLSequenceBrowserNode(gated)
-        ui.gated_player.visible = gated is not None
 
         options = self.binder.options()
         ui.downsampling.enabled = ui.neighbours.enabled = options.method in ("ltsa", "laplacian")
@@ -50,9 +45,8 @@ class GatingPage(RecordingPage):
         return self.ui.config.currentPath or None
 
     def use(self, nodes: list[Node]) -> None:
-        if self.results:  # they were the earlier recording's
+        if self.results:  # it was the earlier recording's
             self.binder.choose("trace", [])
-            self.binder.choose("roi_node", [])
         super().use(nodes)
         self.binder.choose("more_clips", nodes[1:])
 
@@ -66,12 +60,10 @@ class GatingPage(RecordingPage):
         return first + self.binder.nodes("more_clips") if first else []
 
     def job(self) -> Job[GatingResults]:
-        options, inputs = self.binder.options(), self._inputs()
-        if roi := self.binder.chosen("roi_node"):
-            options = replace(options, roi=recordings.roi_in_pixels(sequences.played_by(inputs[0]), roi))
+        options, inputs = self.job_options(), self._inputs()
         is_sweep = self.logic.is_sweep(inputs, options) or not options.gating or options.gated_frames
         make = self.logic.sweep_job if is_sweep else self.logic.breathing_job
-        return make(inputs, options, self.binder.chosen("trace"), self.binder.chosen("results"))
+        return make(inputs, options, self.binder.chosen("trace"), self.shown())
 
     def _follow(self, inputs: list[Node]) -> None:
         """Ties the cursors to the browsers of the inputs."""

@@ -11,24 +11,30 @@ import slicer
 from slicer.i18n import tr as _
 
 from OrganMotionLib.gui import packages
-from OrganMotionLib.gui.page import Page, in_words
+from OrganMotionLib.gui.labels import in_words
+from OrganMotionLib.gui.panel import ResultsPage
 from OrganMotionLib.scene import host, sequences
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.overlays import hide_overlays
 from OrganMotionLib.scene.views import show_frames, show_volume
 from RespiratoryGatingLib import describe, methods
+from RespiratoryGatingLib.export import export
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.options import ServerOptions
 from RespiratoryGatingLib.scene.live import TICK_S, LiveSession
+from RespiratoryGatingLib.scene.live_results import LiveResults
 
 CONNECTOR = "vtkMRMLIGTLConnectorNode"
 REDRAW_S, REBUILD_S = 0.2, 3.0
 LAMP = "color: white; font-weight: bold; padding: 6px; background: {}"
 
 
-class LivePage(Page):
-    options_type, selectors = ServerOptions, ("connector", "volume")
+class LivePage(ResultsPage):
+    options_type, results_type, exporter = ServerOptions, LiveResults, export
+    selectors = ("volume", "connector")
 
     def build(self) -> None:
+        super().build()
         self.logic = RespiratoryGatingLogic()
         self.session: LiveSession | None = None
         self._drawn, self._built, self._built_from = 0.0, 0.0, 0
@@ -42,7 +48,6 @@ class LivePage(Page):
         self.on_click(
             connect_client=self._connect,
             sample_loop=lambda: self.start(lambda: self.logic.sample_job("loop"), self._play),
-            apply=lambda: self._stop() if self.session else self._start(),
             confirm=lambda: self._tell_gate(lambda gate: gate.confirm()),
             turn_over=lambda: self._tell_gate(lambda gate: gate.turn_over()),
         )
@@ -52,17 +57,25 @@ class LivePage(Page):
         self._stop()
         super().cleanup()
 
+    def apply(self) -> None:
+        if self.session:
+            self._stop()
+        else:
+            self._start()
+
     def why_not_ready(self) -> str:
         is_ready = self.session or self.binder.chosen("volume")
         return "" if is_ready else "Choose the image, connect to a scanner, or load the sample."
 
     def show_state(self) -> None:
+        super().show_state()
         ui, session = self.ui, self.session
         if session and self.binder.chosen("volume") is not session.volume:
             self._stop()
             return
         ui.apply.text = _("Stop") if session else _("Start")
         ui.input_box.enabled = session is None and not self.runner.busy
+        ui.results_box.enabled = session is None  # another run would bring its own image and window
         ui.running_box.visible = session is not None
         options = self.binder.options()
         ui.amplitude_from.enabled = ui.amplitude_to.enabled = options.gate_by == "amplitude"
@@ -101,6 +114,7 @@ class LivePage(Page):
         self.binder.choose("connector", [])  # a phantom's gate must reach no device
         self.binder.choose("volume", [sequences.proxy_of(frames)])
         sequences.browser_of(frames).SetPlaybackActive(True)
+        hide_overlays()
         show_frames(sequences.proxy_of(frames))
 
     def _start(self) -> None:
@@ -110,6 +124,8 @@ class LivePage(Page):
             self._built_from = 0
             if connector := self.binder.chosen("connector"):
                 session.send_over(connector)
+            self.show_run(None)
+            hide_overlays()
             show_frames(session.volume, session.plot())
             self._timer.start(round(1000 * TICK_S))
 
@@ -137,7 +153,7 @@ class LivePage(Page):
             self._drawn = now
             session.plot()
             facts = describe.live_facts(session.figures())
-            ui.facts.text = _(reading.fault or "Gating") + "\n" + in_words(facts)
+            ui.now.text = _(reading.fault or "Gating") + "\n" + in_words(facts)
             ui.confirm.enabled = session.gate.has_learned and not session.gate.confirmed
             ui.turn_over.enabled = session.gate.has_learned
         if now - self._built > REBUILD_S and session.collector.added > self._built_from:
@@ -145,6 +161,7 @@ class LivePage(Page):
 
     def _rebuild(self, session: LiveSession) -> None:
         def show(volume: Node) -> None:
+            self.show_run(session.results.node if session.results else None)
             show_volume("Green", volume, 1)
             show_volume("Yellow", volume, 2)
 

@@ -1,7 +1,6 @@
 """From a clip of several beats to one cycle."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -10,6 +9,7 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import map_threads, serial_blas
 from OrganMotionLib.methods.phase import REJECTED
+from RespiratoryGatingLib.figures import EchoFigures
 from RespiratoryGatingLib.methods.echo import alignment, beats
 from RespiratoryGatingLib.methods.echo.drift import measure_drift, measure_unrest, pixel_grid, undo_drift
 from RespiratoryGatingLib.methods.embedding import locally_linear
@@ -31,7 +31,7 @@ class Cycle:
     merged: Recording  # times count from end-diastole
     signal: dict[str, np.ndarray]  # one row for each frame of the clip
     embedding: np.ndarray
-    figures: dict[str, Any]
+    figures: EchoFigures
 
 
 def merge_beats(recording: Recording, options: EchoOptions, progress: Progress = SILENT) -> Cycle:
@@ -60,26 +60,26 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
             width = 0.7 * exam.timeline.interval / period
             clip.steady(frames, order, width, progress.part(0.6, 1, "Steadying the cycle"))
 
-    figures = {
-        "frames": len(times),
-        "duration_s": float(np.ptp(times)),
-        "fps": 1 / exam.timeline.interval,
-        "beats_per_minute": 60 / period,
-        "beats_merged": sum(beat.share for beat in good),
-        "ectopic_beats": sum(beat.fault == "ectopic" for beat in clip.beats),
-        "spoiled_beats": sum(beat.fault == "spoiled" for beat in clip.beats),
-        "cycle_frames": len(order),
-        "frame_rate_gain": len(order) * exam.timeline.interval / period,
-        "largest_phase_gap": float(np.diff(places, append=places[0] + 1).max()),
-        "end_systole_phase": (systole := float(usual_pace(np.array(clip.end_systole)))),
-        "end_diastole_frames": _frames_at(cycles, 0),
-        "end_systole_frames": _frames_at(cycles, systole),
-    }
+    figures = EchoFigures(
+        frames=len(times),
+        duration_s=float(np.ptp(times)),
+        fps=1 / exam.timeline.interval,
+        beats_per_minute=60 / period,
+        beats_merged=sum(beat.share for beat in good),
+        ectopic_beats=sum(beat.fault == "ectopic" for beat in clip.beats),
+        spoiled_beats=sum(beat.fault == "spoiled" for beat in clip.beats),
+        cycle_frames=len(order),
+        frame_rate_gain=len(order) * exam.timeline.interval / period,
+        largest_phase_gap=float(np.diff(places, append=places[0] + 1).max()),
+        end_systole_phase=(systole := float(usual_pace(np.array(clip.end_systole)))),
+        end_diastole_frames=_frames_at(cycles, 0),
+        end_systole_frames=_frames_at(cycles, systole),
+    )
     if options.even_spacing:
         frames, places = _evenly(frames, places)
     bins = np.where(number == REJECTED, REJECTED, np.floor(phase * BINS + 0.5).astype(int) % BINS)
     signal = {"time_s": times, "amplitude": clip.contraction, "phase": phase, "bin": bins, "beat": number}
-    links = [Link.fixed("IJKToRAS", recording.links[0].matrices[0])]
+    links = [Link.fixed("IJKToRAS", recording.placement(order[0]))]
     return Cycle(Recording(frames, _apart(places * period), links), signal, clip.embedding, figures)
 
 

@@ -1,0 +1,72 @@
+"""The figures of each kind of result. Their names are the keys of summary.json."""
+
+from dataclasses import dataclass
+
+from OrganMotionLib.figures import BreathFigures, Figures, Record, TraceFigures, part
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignalFigures(Record):
+    source: str
+    quality: float
+    inhale_is_clear: bool
+    m_mode_line: list[list[float]]  # its ends, as column and row
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoseFigures(Record):
+    invalid_poses: int
+    frozen_poses: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class VolumeFigures(Record):
+    pasted_frames: int
+    spacing_mm: float
+    voxels: list[int]
+    coverage_percent: list[float]  # of each bin
+    section_axis: int  # the standard section that shows gating best
+    section_point: list[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipFigures(Figures):
+    frames: int
+    duration_s: float
+    fps: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatingFigures(ClipFigures):
+    frames_per_recording: list[int]
+    breathing: BreathFigures | None = part()
+    signal: SignalFigures | None = part()
+    trace: TraceFigures | None = part()
+    pose_offset_s: float | None = None
+    poses: PoseFigures | None = part()
+    volume: VolumeFigures | None = part()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EchoFigures(ClipFigures):
+    beats_per_minute: float
+    beats_merged: float
+    ectopic_beats: int
+    spoiled_beats: int
+    cycle_frames: int
+    frame_rate_gain: float
+    largest_phase_gap: float
+    end_systole_phase: float
+    end_diastole_frames: list[int]
+    end_systole_frames: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveFigures(Figures):
+    """The rates are over the last 20 s."""
+
+    frames: int
+    dropped_frames: int
+    fps: float
+    duty_cycle: float
+    delay_s: float  # the stream's backlog plus our own work
