@@ -134,7 +134,8 @@ class Run:
         return not self.kept and not self.is_renamed and all(is_same(*each) for each in given.items())
 
     def output(self, role: str, class_name: str, name: str) -> Node:
-        if self[role] is None:
+        if self[role] is None or not self[role].IsA(class_name):
+            self._discard([role])
             node = host.add_node(class_name, self._numbered(name))
             if node.IsA("vtkMRMLPlotSeriesNode"):
                 node.SetName(name)  # a legend shows it, and needs no number
@@ -189,7 +190,8 @@ class Run:
 
     def _discard(self, roles: Sequence[str]) -> None:
         """A browser or a transform that another node depends on stays, outside the folder."""
-        nodes = [self[role] for role in roles if self[role]]
+        if not (nodes := [self[role] for role in roles if self[role]]):
+            return
         others = [node for node in host.nodes_of("vtkMRMLTransformableNode") if node not in self.outputs.values()]
         in_use = {parent for node in others for parent in _transforms_above(node)} & set(nodes)
         staying = sequences.remove_played([node for node in nodes if node not in in_use])

@@ -137,10 +137,10 @@ def set_volumes(
     sequence: Node, volumes: Iterable[np.ndarray], ijk_to_ras: np.ndarray, index: Sequence[float], name: str, unit: str
 ) -> None:
     """Items go in empty and get their voxels afterwards, since a sequence copies whatever it is given."""
-    blank = slicer.vtkMRMLScalarVolumeNode()
+    grey, colour = slicer.vtkMRMLScalarVolumeNode(), slicer.vtkMRMLVectorVolumeNode()
     with refilled(sequence, name, unit):
         for values, value in zip(volumes, index, strict=True):
-            set_voxels(append(sequence, blank, value), values, ijk_to_ras)
+            set_voxels(append(sequence, colour if values.ndim == 4 else grey, value), values, ijk_to_ras)
 
 
 def set_bins(sequence: Node, volumes: Sequence[np.ndarray], ijk_to_ras: np.ndarray, options: BinningOptions) -> None:

@@ -69,14 +69,15 @@ def _scalars(node: Node, image: vtkImageData, new: object = None) -> object:
 
 
 def set_voxels(node: Node, values: np.ndarray, ijk_to_ras: np.ndarray) -> None:
-    """The node shares the memory of `values`, [k, j, i]."""
+    """The node shares the memory of `values`: (k, j, i), or (k, j, i, channel) for a vector volume."""
     flat = values.ravel()
     scalars = numpy_support.create_vtk_array(numpy_support.get_vtk_array_type(flat.dtype))
+    scalars.SetNumberOfComponents(int(np.prod(values.shape[3:])))
     scalars.SetVoidArray(flat, flat.size, 1)
     # An observer keeps the memory alive. `numpy_to_vtk` would use an attribute: see `_scalars`.
     scalars.AddObserver("UserEvent", lambda *_, kept=flat: None)
     image = vtkImageData()
-    image.SetDimensions(values.shape[::-1])
+    image.SetDimensions(values.shape[2::-1])
     _scalars(node, image, scalars)
     node.SetIJKToRASMatrix(to_vtk(ijk_to_ras))
     node.SetAndObserveImageData(image)

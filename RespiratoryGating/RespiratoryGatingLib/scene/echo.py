@@ -10,7 +10,8 @@ from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import BLUE, RED, read_signal
 from OrganMotionLib.scene.tables import set_chart, set_columns, set_series
 from OrganMotionLib.scene.volumes import set_voxels, show_range
-from RespiratoryGatingLib import describe, methods
+from RespiratoryGatingLib import methods
+from RespiratoryGatingLib.describe import echo as describe
 from RespiratoryGatingLib.figures import EchoFigures
 from RespiratoryGatingLib.options import EchoOptions
 

@@ -1,6 +1,6 @@
-"""A result's figures in words, for the panel, the report and the command line."""
+"""Breathing in words."""
 
-from RespiratoryGatingLib.figures import EchoFigures, GatingFigures, LiveFigures
+from RespiratoryGatingLib.figures import GatingFigures, LiveFigures
 
 FASTEST_USUAL_BREATHING = 45  # a minute
 
@@ -44,15 +44,4 @@ def live_facts(figures: LiveFigures) -> dict[str, str]:
         "Frame rate": f"{figures.fps:.1f} fps",
         "Delay": f"{1000 * figures.delay_s:.0f} ms",
         "Frames": f"{figures.frames:,}, and {figures.dropped_frames:,} dropped",
-    }
-
-
-def echo_facts(figures: EchoFigures) -> dict[str, str]:
-    left_out = f"{figures.ectopic_beats} ectopic and {figures.spoiled_beats} spoiled left out"
-    return {
-        "Heart rate": f"{figures.beats_per_minute:.0f} a minute",
-        "Beats": f"{figures.beats_merged:.1f} merged; {left_out}",
-        "Cycle": f"{figures.cycle_frames} frames, {figures.frame_rate_gain:.1f} times the frame rate",
-        "Largest gap": f"{figures.largest_phase_gap:.1%} of the cycle",
-        "End-systole": f"{figures.end_systole_phase:.0%} after end-diastole",
     }

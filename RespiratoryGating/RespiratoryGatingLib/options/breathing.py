@@ -1,25 +1,11 @@
-"""What the user can set."""
+"""Options of recorded breathing and sweeps."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.options import BinningOptions, Numbers, Options, TraceOptions, option
-
-
-@dataclass(frozen=True, kw_only=True)
-class RegionOptions(Options):
-    roi: Numbers = option((), "Look only here: first column, first row, width, height, in pixels.", 0, 100_000)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if len(self.roi) not in (0, 4):
-            raise InputError("The roi takes four numbers: first column, first row, width and height.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ClipOptions(RegionOptions):
-    fps: float | None = option(None, "Frames per second. Replaces the recording's own times.", 0.5, 1000)
+from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, option
+from RespiratoryGatingLib.options.clips import ClipOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,38 +45,3 @@ class SweepOptions(BreathingOptions):
             raise InputError("The signal and the gated frames need gating. Turn gating on.")
         if self.gated_frames and self.gated_bin >= self.bins:
             raise InputError(f"There is no bin {self.gated_bin}: choose a gated bin from 0 to {self.bins - 1}.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class LiveOptions(RegionOptions):
-    gate_by: Literal["amplitude", "phase"] = option("amplitude", "Which of the two windows opens the gate.")
-    amplitude_from: float = option(-0.3, "The window's lower end; 0 is a usual end-exhale, 1 end-inhale.", -1, 2)
-    amplitude_to: float = option(0.3, "The window's upper end; 0 is a usual end-exhale, 1 end-inhale.", -1, 2)
-    phase_from: float = option(0.85, "The phase at which the gate opens; 0 is end-exhale.", 0, 1)
-    phase_to: float = option(0.15, "The phase at which the gate closes; 0 is end-exhale.", 0, 1)
-    latency: float = option(0.0, "Seconds by which the gate looks ahead, to make up for what follows it.", 0, 1)
-    build_volume: bool = option(False, "Build a 3D volume from the tracked frames inside the gate.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.amplitude_from >= self.amplitude_to or self.phase_from == self.phase_to:
-            raise InputError("The gate's window is empty. Move its two ends apart.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ServerOptions(LiveOptions):
-    """With where the panel gets its frames."""
-
-    host: str = option("localhost", "The machine that runs the OpenIGTLink server.")
-    port: int = option(18944, "The server's port.", 1, 65535)
-
-
-@dataclass(frozen=True, kw_only=True)
-class EchoOptions(ClipOptions):
-    method: Literal["auto", "lle"] = option(
-        "auto", "How frames get their phase. auto aligns the beats in time; lle goes round the embedding's loop."
-    )
-    neighbours: int = option(10, "Frames in a neighbourhood of the embedding.", 3, 64)
-    correct_drift: bool = option(True, "Even out shifts and brightness between the beats.")
-    even_spacing: bool = option(False, "Blend the frames to even steps in time. Off: each keeps its true time.")
-    slow_motion: float = option(5.0, "How many times as slowly the video and the sequence play.", 1, 50)

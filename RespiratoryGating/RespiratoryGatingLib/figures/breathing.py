@@ -1,4 +1,4 @@
-"""The figures of each kind of result. Their names are the keys of summary.json."""
+"""Figures of breathing, recorded and live."""
 
 from dataclasses import dataclass
 
@@ -45,20 +45,6 @@ class GatingFigures(ClipFigures):
     pose_offset_s: float | None = None
     poses: PoseFigures | None = part()
     volume: VolumeFigures | None = part()
-
-
-@dataclass(frozen=True, kw_only=True)
-class EchoFigures(ClipFigures):
-    beats_per_minute: float
-    beats_merged: float
-    ectopic_beats: int
-    spoiled_beats: int
-    cycle_frames: int
-    frame_rate_gain: float
-    largest_phase_gap: float
-    end_systole_phase: float
-    end_diastole_frames: list[int]
-    end_systole_frames: list[int]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,11 @@
+"""The figures of each kind of result. Their names are the keys of summary.json."""
+
+from RespiratoryGatingLib.figures.breathing import (
+    ClipFigures,
+    GatingFigures,
+    LiveFigures,
+    PoseFigures,
+    SignalFigures,
+    VolumeFigures,
+)
+from RespiratoryGatingLib.figures.echo import EchoFigures

@@ -1,0 +1,18 @@
+"""Options of slow-motion echo."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from OrganMotionLib.options import option
+from RespiratoryGatingLib.options.clips import ClipOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class EchoOptions(ClipOptions):
+    method: Literal["auto", "lle"] = option(
+        "auto", "How frames get their phase. auto aligns the beats in time; lle goes round the embedding's loop."
+    )
+    neighbours: int = option(10, "Frames in a neighbourhood of the embedding.", 3, 64)
+    correct_drift: bool = option(True, "Even out shifts and brightness between the beats.")
+    even_spacing: bool = option(False, "Blend the frames to even steps in time. Off: each keeps its true time.")
+    slow_motion: float = option(5.0, "How many times as slowly the video and the sequence play.", 1, 50)
