@@ -11,7 +11,7 @@ from OrganMotionLib.figures import Figures
 from OrganMotionLib.methods.trajectory import Trajectory, target_names
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import host, markups, sequences, targets
-from OrganMotionLib.scene.files import save_scene
+from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.results import Results
 
 TIMES = 7 + np.arange(330) / 30  # two and three quarter breaths
@@ -121,3 +121,12 @@ def test_targets_are_named_by_their_labels_or_numbers_and_never_after_their_file
         "1": [1, 2, 3],
         "rib": [4, 5, 6],
     }
+
+
+def test_a_point_file_keeps_its_labels_but_not_its_name(tmp_path):
+    points = host.add_node("vtkMRMLMarkupsFiducialNode", "DOE_JANE")
+    points.AddControlPoint(1, 2, 3)
+    points.AddControlPoint(4, 5, 6, "rib-2")
+    save_node(points, tmp_path / "DOE_JANE.mrk.json")
+    read = targets.read_targets(markups.load_points(tmp_path / "DOE_JANE.mrk.json", "Targets"))
+    assert {name: place.tolist() for name, place in read.items()} == {"1": [1, 2, 3], "rib-2": [4, 5, 6]}

@@ -1,6 +1,7 @@
 """Markups nodes as points in the world."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,24 +22,43 @@ TO_MM = {"mm": 1, "um": 0.001, "cm": 10, "m": 1000}
 
 def read_markups(path: Path) -> list[tuple[str, np.ndarray]]:
     """The kind and the placed RAS points of each point list, line and curve in a .mrk.json file. Needs no scene."""
+    return [(kind, points) for kind, points, _ in _read_labelled(path)]
+
+
+def load_points(path: str | Path, name: str) -> Node:
+    """The point lists of a .mrk.json file as one, with the labels that the user gave."""
+    lists = [(points, labels) for kind, points, labels in _read_labelled(Path(path)) if kind == "Fiducial"]
+    if not lists:
+        raise InputError("The file holds no points. Place them in a point list, and save that.")
+    # Slicer labels a point after its list, and the file takes that name too. It may be the patient's.
+    automatic = re.compile(rf"{re.escape(Path(path).name.partition('.')[0])}-\d+")
+    labels = [label for _, own in lists for label in own]
+    given = [label if label and not automatic.fullmatch(label) else str(n) for n, label in enumerate(labels, 1)]
+    node = host.add_node("vtkMRMLMarkupsFiducialNode", name)
+    set_points(node, np.vstack([points for points, _ in lists]), given)
+    return node
+
+
+def _read_labelled(path: Path) -> list[tuple[str, np.ndarray, list[str]]]:
     if existing(path, folder_too=False).stat().st_size > MOST_BYTES:
         raise InputError(f"The markups file is larger than {MOST_BYTES // 2**20} MB. Save only the markups needed.")
     try:
         markups = json.loads(path.read_bytes())["markups"]
-        read = [(markup["type"], _positions(markup)) for markup in markups if markup["type"] in KINDS]
+        read = [(markup["type"], *_placed(markup)) for markup in markups if markup["type"] in KINDS]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError("The file is cut short, damaged, or not markups. Save it from Slicer as .mrk.json.") from error
-    if not all(np.isfinite(points).all() for _, points in read):
+    if not all(np.isfinite(points).all() for _, points, _ in read):
         raise InputError("A point in the markups file is not a number. Place it again.")
-    return [(kind, points) for kind, points in read if len(points)]
+    return [(kind, points, labels) for kind, points, labels in read if len(points)]
 
 
-def _positions(markup: dict[str, Any]) -> np.ndarray:
+def _placed(markup: dict[str, Any]) -> tuple[np.ndarray, list[str]]:
     placed = [each for each in markup.get("controlPoints", []) if each.get("positionStatus", "defined") == "defined"]
     points = np.array([each["position"] for each in placed], float).reshape(len(placed), 3)
     unit = markup.get("coordinateUnits", "mm")
     scale = TO_MM[unit if isinstance(unit, str) else unit[0]]
-    return points * TO_RAS[markup.get("coordinateSystem", "LPS").lower()] * scale
+    labels = [str(each.get("label", "")) for each in placed]
+    return points * TO_RAS[markup.get("coordinateSystem", "LPS").lower()] * scale, labels
 
 
 def add_markups(kind: str, points: np.ndarray, name: str) -> Node:
