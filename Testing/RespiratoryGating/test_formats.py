@@ -10,6 +10,7 @@ from OrganMotionLib.errors import InputError
 from RespiratoryGatingLib.formats.plus import write_plus
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.methods.poses import Tracker
+from RespiratoryGatingLib.scene import recordings
 from shared import data
 
 CONFIG = "plus/PlusDeviceSet_NwirePhantomFreehand_vtkVolumeReconstructorTest2.xml"
@@ -79,7 +80,8 @@ def test_real_dicom_pixels_match_pydicom(name):
     if header.PhotometricInterpretation == "PALETTE COLOR":
         colour = pydicom.pixels.apply_color_lut(colour, header) >> 8
     ours = np.squeeze(read_recording(data(f"dicom/{name}")).frames)
-    assert np.abs(ours - colour @ (0.299, 0.587, 0.114)).max() < 1.5
+    assert ours.shape == colour.shape or "YBR" in name  # the others show Doppler
+    assert np.abs(ours - (colour if ours.shape == colour.shape else colour @ (0.299, 0.587, 0.114))).max() < 1.5
 
 
 def test_real_dicom_codecs_that_pydicom_lacks():
@@ -92,7 +94,7 @@ def test_real_dicom_codecs_that_pydicom_lacks():
 def write_dicom(path, frames, **tags):
     header = pydicom.Dataset()
     header.SOPClassUID, header.SOPInstanceUID = pydicom.uid.UltrasoundMultiFrameImageStorage, pydicom.uid.generate_uid()
-    header.set_pixel_data(frames, "MONOCHROME2", 8)
+    header.set_pixel_data(frames, "RGB" if frames.ndim == 4 else "MONOCHROME2", 8)
     header.update(tags)
     header.save_as(path, enforce_file_format=True)
     return path
@@ -106,11 +108,49 @@ def test_dicom_with_uneven_or_no_timing(tmp_path):
     assert untimed.times is None and untimed.pixel_size is None
 
 
+def test_modality_and_r_waves_reach_the_scene_and_follow_a_new_frame_rate(tmp_path):
+    frames = np.zeros((40, 20, 20), np.uint8)
+    path = write_dicom(tmp_path / "IM1", frames, Modality="US", FrameTime=50, RWaveTimeVector=[100, 900, 1700])
+    node = recordings.add_recording(read_recording(path), "a")
+    assert recordings.read_recording(node, None, False).hints.modality == "US"
+    assert recordings.read_recording(node, None, False).hints.r_waves == pytest.approx((0.1, 0.9, 1.7))
+    assert recordings.read_recording(node, 40, False).hints.r_waves == pytest.approx((0.05, 0.45, 0.85))
+
+
+def test_r_waves_of_a_dicom_waveform(tmp_path):
+    times, beats = np.arange(1500) / 500, np.array([0.2, 0.95, 1.4, 2.6])
+    since = times[:, None] - beats
+    lead = np.sum(-900 * np.exp(-0.5 * (since / 0.01) ** 2) + 400 * np.exp(-0.5 * ((since - 0.25) / 0.05) ** 2), 1)
+    group, channel = pydicom.Dataset(), pydicom.Dataset()
+    group.update({"NumberOfWaveformChannels": 1, "NumberOfWaveformSamples": 1500, "SamplingFrequency": 500})
+    group.update({"WaveformBitsAllocated": 16, "WaveformSampleInterpretation": "SS"})
+    group.ChannelDefinitionSequence = [channel]
+    group.add_new("WaveformData", "OW", (lead + 300 * np.sin(times)).astype("<i2").tobytes())
+    path = write_dicom(tmp_path / "IM1", np.zeros((60, 20, 20), np.uint8), FrameTime=50, WaveformSequence=[group])
+    assert read_recording(path).hints.r_waves == pytest.approx(beats, abs=0.005)
+
+
 def write_video(path, frames):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 12.5, frames[0].shape[::-1], False)
+    in_colour = frames[0].ndim == 3
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 12.5, frames[0].shape[1::-1], in_colour)
     for frame in frames:
-        writer.write(frame)
+        writer.write(frame[..., ::-1].copy() if in_colour else frame)
     writer.release()
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.dcm"])
+def test_doppler_keeps_its_colour_and_a_coloured_logo_or_trace_does_not(tmp_path, cine, name):
+    write = write_video if name == "a.avi" else write_dicom
+    frames = np.repeat(np.array(cine.recording.frames[:20])[..., None], 3, -1)
+    frames[:, 4:24, 4:24] = (0, 80, 255)
+    for index, frame in enumerate(frames):
+        frame[170, : 10 * index] = (0, 255, 0)
+    write(tmp_path / name, frames)
+    assert read_recording(tmp_path / name).frames[0].ndim == 2
+    frames[5:9, 80:92, 100:112] = (230, 20, 20)
+    write(tmp_path / name, frames)
+    node = recordings.add_recording(read_recording(tmp_path / name), "a")
+    assert recordings.read_recording(node, None, False).frames[6][86, 106] == pytest.approx((230, 20, 20), abs=15)
 
 
 def test_video(tmp_path, cine):

@@ -1,15 +1,28 @@
-"""The timing and calibration of an ultrasound DICOM file. Nothing that names the patient is read."""
+"""The timing, calibration and ECG of an ultrasound DICOM file. Nothing that names the patient is read."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pydicom
 
 from OrganMotionLib.errors import InputError
+from RespiratoryGatingLib.methods import ecg
 from RespiratoryGatingLib.methods.recording import Hints, Link, Recording, rising
 
-TAGS = ["FrameTime", "FrameTimeVector", "CineRate", "PixelSpacing", "SequenceOfUltrasoundRegions"]
+TAGS = [
+    "Modality",
+    "FrameTime",
+    "FrameTimeVector",
+    "CineRate",
+    "PixelSpacing",
+    "SequenceOfUltrasoundRegions",
+    "RWaveTimeVector",
+    "WaveformSequence",
+]
 TWO_DIMENSIONAL, CENTIMETRES = 1, 3
+NO_ECG = re.compile("resp|audio|sound|doppler|phono|pressure|median", re.IGNORECASE)  # labels of other waveforms
 
 
 def is_dicom(fields: dict[str, str]) -> bool:
@@ -24,7 +37,23 @@ def dicom_recording(path: Path, stack: np.ndarray) -> Recording:
     except (AttributeError, TypeError, ValueError, OSError, EOFError) as error:
         raise InputError("The DICOM file's timing or calibration is damaged. Export it again.") from error
     placement = Link.fixed("IJKToRAS", np.diag([-across, -down, 1, 1]))
-    return Recording(list(stack), times, [placement], hints=Hints(rectangle))
+    r_waves = () if times is None else tuple(_r_waves(header).tolist())
+    hints = Hints(rectangle, modality=str(header.get("Modality") or ""), r_waves=r_waves)
+    return Recording(list(stack), times, [placement], hints=hints)
+
+
+def _r_waves(header: pydicom.Dataset) -> np.ndarray:
+    """Seconds from the first frame. The ECG is only a check, so a damaged one is passed over."""
+    with suppress(AttributeError, IndexError, KeyError, TypeError, ValueError):
+        stated = np.array(header.get("RWaveTimeVector") or [], float, ndmin=1)
+        if stated.size and np.isfinite(stated).all():
+            return np.unique(stated) / 1000
+        for index, group in enumerate(header.get("WaveformSequence") or []):
+            if not NO_ECG.search(str(group.get("MultiplexGroupLabel") or "")):
+                leads = header.waveform_array(index)
+                start = float(group.get("MultiplexGroupTimeOffset") or 0) / 1000
+                return start + ecg.r_waves(leads[:, np.ptp(leads, axis=0).argmax()], float(group.SamplingFrequency))
+    return np.zeros(0)
 
 
 def _times(header: pydicom.Dataset, count: int) -> np.ndarray | None:

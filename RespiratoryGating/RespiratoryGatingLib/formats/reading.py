@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from RespiratoryGatingLib.formats import video
 from RespiratoryGatingLib.formats.dicom import dicom_recording, is_dicom
 from RespiratoryGatingLib.formats.plus import is_plus, plus_recording
 from RespiratoryGatingLib.formats.plus_config import PlusConfig, read_config
+from RespiratoryGatingLib.methods.colour import has_colour
 from RespiratoryGatingLib.methods.frames import grey
 from RespiratoryGatingLib.methods.recording import UPRIGHT, Link, Recording, check_size
 
@@ -23,7 +25,7 @@ STILLS = (*PICTURES, ".dcm", ".nrrd", ".mha")
 
 
 def read_recording(path: Path, config: Path | None = None, progress: Progress = SILENT) -> Recording | None:
-    """In grey. None for a sequence that Slicer saved, which is for Slicer to read."""
+    """In grey, unless the frames have colour of their own. None for a saved sequence, which is for Slicer to read."""
     settings = read_config(config) if config else PlusConfig()
     if path.is_dir():
         recording = _read_folder(path, progress)
@@ -36,7 +38,7 @@ def read_recording(path: Path, config: Path | None = None, progress: Progress = 
             if any(re.fullmatch(r"axis \d index values", key) for key in image.fields):
                 check_size(1, math.prod(image.size) * image.pixel_bytes)
                 return None
-            stack = _stack(image)
+            stack = np.asarray(_grey_unless_coloured(_stack(image)))
         if is_plus(image.fields):
             return plus_recording(stack, image.fields, settings)
         if is_dicom(image.fields):
@@ -45,11 +47,14 @@ def read_recording(path: Path, config: Path | None = None, progress: Progress = 
             # A picture's resolution is for printing, and says nothing of the body.
             placement = UPRIGHT if path.suffix.lower() in PICTURES else Link.fixed("IJKToRAS", image.ijk_to_ras)
             recording = Recording(list(stack), None, [placement])
-    return replace(recording, hints=settings.hints) if config else recording
+    if not config:
+        return recording
+    stated = recording.hints
+    return replace(recording, hints=replace(settings.hints, modality=stated.modality, r_waves=stated.r_waves))
 
 
 def _stack(image: ImageFile) -> np.ndarray:
-    """[frame, row, column]"""
+    """[frame, row, column], and RGB last if the file has channels."""
     columns, rows, *more = (*image.size, 1)[: max(2, len(image.size))]
     if sum(side > 1 for side in more) > 1:
         raise InputError("The file holds 3D volumes over time. Give 2D frames.")
@@ -57,9 +62,17 @@ def _stack(image: ImageFile) -> np.ndarray:
     pixels = image.pixels().reshape(math.prod(more), rows, columns, -1)
     if pixels.shape[-1] > 4 or pixels.dtype.kind == "c":
         raise InputError("The file's pixels are neither grey nor colour. Give B-mode frames.")
-    if pixels.shape[-1] == 1:
-        return pixels[..., 0].astype(np.float32) if pixels.dtype.itemsize == 8 else pixels[..., 0]
-    return np.stack([grey(frame) for frame in pixels])
+    pixels = pixels[..., 0] if pixels.shape[-1] < 3 else pixels[..., :3]
+    return pixels.astype(np.float32) if pixels.dtype.itemsize == 8 else pixels
+
+
+def _grey_unless_coloured(frames: Any) -> Any:
+    """frames: a stack or a list, which comes back as it is if it is to stay so."""
+    if all(frame.ndim == 2 for frame in frames):
+        return frames
+    if len({frame.shape for frame in frames}) == 1 and has_colour(frames):
+        return np.ascontiguousarray(frames)
+    return [grey(frame) for frame in frames]
 
 
 def _read_folder(folder: Path, progress: Progress) -> Recording:
@@ -88,7 +101,7 @@ def _read_folder(folder: Path, progress: Progress) -> Recording:
             raise InputError("The folder's files hold several frames each. Give each file as a recording of its own.")
         return stack[0]
 
-    frames = map_threads(read, paths, progress)
+    frames = list(_grey_unless_coloured(map_threads(read, paths, progress)))
     with open_image(paths[0]) as first:
         if is_dicom(first.fields):
             return replace(dicom_recording(paths[0], frames[0][None]), frames=frames, times=None)

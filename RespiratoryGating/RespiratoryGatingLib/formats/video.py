@@ -1,5 +1,7 @@
 """Video files, with the time of each frame."""
 
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -7,30 +9,49 @@ import numpy as np
 
 from OrganMotionLib.errors import InputError, WriteFailed
 from OrganMotionLib.job import Progress
+from RespiratoryGatingLib.methods.colour import glimpse, has_colour
 from RespiratoryGatingLib.methods.frames import Frames
 from RespiratoryGatingLib.methods.recording import UPRIGHT, Recording, check_size
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".gif")
+MOST_GLIMPSES = 2000  # frames, from the end of a long video, in which colour is looked for
 
 
 def write_video(path: Path, frames: Frames, times: np.ndarray, period: float, slowdown: float) -> None:
     """One cycle, in which each frame shows for as long as it is the nearest in time."""
     low, high = min(frame.min() for frame in frames), max(frame.max() for frame in frames)
-    rows, columns = frames[0].shape
+    rows, columns = frames[0].shape[:2]
+    in_colour = frames[0].ndim == 3
     fps = float(np.clip(round(2 * len(frames) / (period * slowdown)), 30, 120))
     moments = np.arange(max(2, round(fps * period * slowdown))) / (fps * slowdown)
     shown = np.interp(moments, np.r_[times[-1] - period, times, times[0] + period], np.arange(-1, len(times) + 1))
     size = (columns + columns % 2, rows + rows % 2)  # the codec needs even sides
-    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"mp4v"), fps, size, False)
+    writer = cv2.VideoWriter(str(path), cv2.CAP_FFMPEG, cv2.VideoWriter_fourcc(*"mp4v"), fps, size, in_colour)
     if not writer.isOpened():
         raise WriteFailed(path.name)
     for index in np.rint(shown).astype(int) % len(frames):
         image = cv2.convertScaleAbs(frames[index] - low, alpha=255 / max(float(high) - float(low), 1e-30))
-        writer.write(np.pad(image, ((0, rows % 2), (0, columns % 2))))
+        image = cv2.copyMakeBorder(image, 0, rows % 2, 0, columns % 2, cv2.BORDER_CONSTANT)
+        writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if in_colour else image)
     writer.release()
 
 
 def read_video(path: Path, progress: Progress) -> Recording:
+    """A video with colour is decoded twice, so that one without never takes three times the memory."""
+    glimpses: deque[np.ndarray] = deque(maxlen=MOST_GLIMPSES)
+
+    def to_grey(frame: np.ndarray) -> np.ndarray:
+        glimpses.append(glimpse(frame))
+        return cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+
+    recording = _decode(path, to_grey, progress.part(0, 0.7))
+    if not has_colour(glimpses):
+        return recording
+    del recording
+    return _decode(path, lambda frame: cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), progress.part(0.7, 1))
+
+
+def _decode(path: Path, convert: Callable[[np.ndarray], np.ndarray], progress: Progress) -> Recording:
     capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
     frames, stamps = [], []
     try:
@@ -38,9 +59,9 @@ def read_video(path: Path, progress: Progress) -> Recording:
         pixels = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
         check_size(stated, pixels)
         while (frame := capture.read()[1]) is not None:
-            frames.append(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+            frames.append(convert(frame))
             stamps.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            check_size(len(frames), pixels)
+            check_size(len(frames), frames[0].nbytes)
             progress(len(frames) / max(stated, len(frames)))
     finally:
         capture.release()

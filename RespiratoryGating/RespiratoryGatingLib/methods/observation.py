@@ -12,7 +12,7 @@ from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.breaths import NoBreathing
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.timeline import Timeline, runs
-from RespiratoryGatingLib.methods.frames import Box, shrink
+from RespiratoryGatingLib.methods.frames import Box, grey, shrink
 from RespiratoryGatingLib.methods.recording import Recording, check_size
 from RespiratoryGatingLib.methods.sector import find_sector, full_size_sector
 from RespiratoryGatingLib.methods.tracking import track
@@ -30,6 +30,8 @@ class Examination:
     def __init__(self, recordings: Sequence[Recording]) -> None:
         self.recordings = recordings
         self.frames = [frame for recording in recordings for frame in recording.frames]
+        if len({frame.ndim for frame in self.frames}) > 1:  # only some of the clips have colour
+            self.frames = [grey(frame) for frame in self.frames]
         sizes = {f"{frame.shape[1]}×{frame.shape[0]}" for frame in self.frames}
         if len(sizes) > 1:
             raise InputError(f"The frames differ in size ({', '.join(sorted(sizes))}). Use frames of one size.")
@@ -50,7 +52,7 @@ class Examination:
 
     @cached_property
     def sector(self) -> np.ndarray:
-        return full_size_sector(self.frames, self.box)
+        return full_size_sector(self.frames, self.box, self.hints.modality)
 
 
 class Observation:

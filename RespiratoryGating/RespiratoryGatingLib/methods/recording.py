@@ -55,11 +55,13 @@ class Hints:
     spacing: float | None = None
     compounding: str = "mean"
     fill_holes: bool = True
+    modality: str = ""  # as DICOM names it: US, MR; empty if the file does not say
+    r_waves: tuple[float, ...] = ()  # of an ECG that was stored with the frames; on their clock, in seconds
 
 
 @dataclass(frozen=True)
 class Recording:
-    frames: Frames
+    frames: Frames  # (rows, columns) each; (rows, columns, 3) RGB if the clip has colour of its own
     times: np.ndarray | None = None
     links: list[Link] = field(default_factory=lambda: [UPRIGHT])  # IJKToRAS comes first
     invalid: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # frames that the scanner marked

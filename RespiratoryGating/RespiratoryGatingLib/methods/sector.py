@@ -49,8 +49,10 @@ def find_sector(stack: np.ndarray) -> np.ndarray:
     return clear if clear.any() else sector
 
 
-def full_size_sector(frames: Frames, box: Box) -> np.ndarray:
-    """The sector within `box`, as a mask of the whole frame."""
+def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray:
+    """The sector within `box`, as a mask of the whole frame. MR has none."""
+    if modality == "MR":
+        return np.ones(frames[0].shape[:2], bool)
     sample = [frames[index] for index in spread_out(len(frames), SAMPLES)]
     factor = 2 ** max(0, math.ceil(math.log(box.width * box.height / FINE_PIXELS, 4)))  # halving is fastest
     sector = find_sector(shrink(sample, box, (max(1, box.width // factor), max(1, box.height // factor)))).astype(

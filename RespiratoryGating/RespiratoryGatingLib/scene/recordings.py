@@ -141,6 +141,8 @@ def read_recording(frames: Node, fps: float | None, needs_poses: bool) -> method
     statuses = [node.GetAttribute(IMAGE_STATUS) or node.GetAttribute(f"OpenIGTLink.{IMAGE_STATUS}") for node in nodes]
     hints = json.loads(frames.GetAttribute(HINTS) or "{}")
     check_format(hints.pop("format_version", FORMAT_VERSION))
+    r_waves = np.array(hints.get("r_waves", ()), float)
+    hints["r_waves"] = tuple((_retimed(r_waves, clock, times) if fps and len(clock) > 1 else r_waves).tolist())
     invalid = np.flatnonzero([status not in (None, "", "OK") for status in statuses])
     return model.Recording(images, times, links, invalid, model.Hints(**hints))
 
