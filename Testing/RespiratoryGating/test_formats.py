@@ -150,7 +150,8 @@ def test_doppler_keeps_its_colour_and_a_coloured_logo_or_trace_does_not(tmp_path
     frames[5:9, 80:92, 100:112] = (230, 20, 20)
     write(tmp_path / name, frames)
     node = recordings.add_recording(read_recording(tmp_path / name), "a")
-    assert recordings.read_recording(node, None, False).frames[6][86, 106] == pytest.approx((230, 20, 20), abs=15)
+    red = recordings.read_recording(node, None, False).frames[6][86, 106]
+    assert red.tolist() == pytest.approx((230, 20, 20), abs=15)
 
 
 def test_video(tmp_path, cine):

@@ -13,7 +13,7 @@ LEAST_SHARE = 2e-4  # of the picture: a small vessel
 
 def glimpse(frame: np.ndarray) -> np.ndarray:
     """Every so many pixels of a frame: all that `has_colour` looks at."""
-    step = max(1, min(frame.shape[:2]) // GLIMPSE_SIDE)
+    step = max(2, min(frame.shape[:2]) // GLIMPSE_SIDE)  # codecs keep colour at half size
     return cv2.resize(frame, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
 
 
