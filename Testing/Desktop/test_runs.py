@@ -110,7 +110,7 @@ class Runs(PanelTest):
         self.use_page(open_page("gating"))
         self.run_job(self.ui.sample_cine)
         image = shown_in("Red")
-        to_world = matrix_from(image.GetParentTransformNode().GetMatrixTransformToWorld)
+        to_world = matrix_from(image.GetIJKToRASMatrix)
         self.click(self.ui.place_roi_node)
         for corner in ((59.5, 59.5), (179.5, 119.5)):
             click_in("Red", (to_world @ [*corner, 0, 1])[:3])

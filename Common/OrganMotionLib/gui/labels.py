@@ -15,18 +15,44 @@ def in_words(facts: Mapping[str, str]) -> str:
     return "\n".join(f"{_(name)}: {value}" for name, value in facts.items())
 
 
-def prepare(form: Any) -> None:
-    for label in form.findChildren(qt.QLabel):
-        label.textFormat = qt.Qt.PlainText  # messages quote what users wrote
-        if label.wordWrap:  # a long line must not widen the dock, and gets the height that it needs instead
-            policy = qt.QSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
-            policy.setHeightForWidth(True)
-            label.setSizePolicy(policy)
+class Labels(qt.QObject):
+    """Keeps a form's labels plain, narrow and whole: a collapsible box does not give wrapped text its height."""
+
+    def __init__(self, form: Any) -> None:
+        super().__init__(form)
+        labels = form.findChildren(qt.QLabel)
+        self._wrapped = [label for label in labels if label.wordWrap]
+        for label in labels:
+            label.textFormat = qt.Qt.PlainText  # messages quote what users wrote
+        for label in self._wrapped:
+            label.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)  # or it would widen the dock
+            label.installEventFilter(self)
+
+    def fit(self) -> None:
+        for label in self._wrapped:
+            _fit(label)
+
+    def close(self) -> None:
+        for label in self._wrapped:
+            label.removeEventFilter(self)
+
+    def eventFilter(self, label: Any, event: Any) -> bool:
+        if event.type() == qt.QEvent.Resize:
+            _fit(label)
+        return False
+
+
+def _fit(label: Any) -> None:
+    if (shape := f"{label.width} {label.text}") != label.property("fitted"):
+        label.setProperty("fitted", shape)
+        label.minimumHeight = 0  # which the next figure would include
+        label.minimumHeight = max(label.heightForWidth(label.width), 0)
 
 
 def say(label: Any, text: str, style: str = "") -> None:
     """An empty label takes no room."""
     label.text, label.styleSheet, label.visible = text, style, bool(text)
+    _fit(label)
 
 
 def fill(choice: Any, entries: Mapping[str, str], current: str | None) -> None:

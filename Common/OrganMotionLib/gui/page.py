@@ -55,7 +55,7 @@ class Page(VTKObservationMixin):
         self.ui = slicer.util.childWidgetVariables(self.form)
         for selector in self.selectors:
             getattr(self.ui, selector).setMRMLScene(slicer.mrmlScene)
-        labels.prepare(self.form)
+        self._labels = labels.Labels(self.form)
         self.binder: Binder[Any] = Binder(self.options_type, vars(self.ui), self.selectors)
         self.runner = JobRunner(self._show_progress)
         self._soon = qt.QTimer()
@@ -73,6 +73,7 @@ class Page(VTKObservationMixin):
 
     def cleanup(self) -> None:
         self._soon.stop()
+        self._labels.close()
         self.runner.close()
         self.removeObservers()
         self.binder.node = None
@@ -93,6 +94,7 @@ class Page(VTKObservationMixin):
         labels.say(
             self.ui.status, "" if busy else _(self._problem or reason), labels.PROBLEM_STYLE * bool(self._problem)
         )
+        self._labels.fit()
 
     @contextmanager
     def telling_problems(self) -> Iterator[None]:

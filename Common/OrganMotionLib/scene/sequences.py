@@ -161,6 +161,8 @@ def browse(browser: Node, sequence: Node, name: str) -> Node:
     earlier = browser.GetProxyNode(sequence) if browser.IsSynchronizedSequenceNode(sequence, True) else None
     if not browser.IsSynchronizedSequenceNode(sequence, True):
         browser.AddSynchronizedSequenceNode(sequence)
+    if not 0 <= browser.GetSelectedItemNumber() < browser.GetNumberOfItems():
+        browser.SetSelectedItemNumber(0)
     host.module_logic("Sequences").UpdateProxyNodesFromSequences(browser)
     proxy = browser.GetProxyNode(sequence)
     browser.SetOverwriteProxyName(sequence, False)
