@@ -106,8 +106,7 @@ class ResultsPage(Page):
             qt.QTimer.singleShot(RELAYOUT_MS, self.show_results)
 
     def show_state(self) -> None:
-        # The Data module can rename a run too. Closing a scene replaces its hierarchy.
-        tree = folders.tree()
+        tree = folders.tree()  # in which a run can be renamed too
         if not self.hasObserver(tree, tree.SubjectHierarchyItemModifiedEvent, self._item_changed):
             self.removeObservers(self._item_changed)
             self.addObserver(tree, tree.SubjectHierarchyItemModifiedEvent, self._item_changed)
@@ -137,6 +136,10 @@ class ResultsPage(Page):
                 with slicer.util.WaitCursor():
                     export(results, folder, overwrite=True)
                 self.run_box.tell_export(folder)
+
+    def _release_scene(self, *event: Any) -> None:
+        self.removeObservers(self._item_changed)  # which would keep a closed scene's hierarchy alive
+        super()._release_scene(*event)
 
     def _item_changed(self, *_event: Any) -> None:
         if self.form.visible:  # a playing proxy changes its item too
