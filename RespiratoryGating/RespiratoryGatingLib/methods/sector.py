@@ -1,15 +1,22 @@
 """The imaging sector, told from the text and graphics that scanners burn in around it."""
 
-import math
+from functools import reduce
 
 import cv2
 import numpy as np
 
-from RespiratoryGatingLib.methods.frames import Box, Frames, shrink, spread_out
+from OrganMotionLib.errors import InputError
+from RespiratoryGatingLib.methods.fan import convex_hull, scanned_shape
+from RespiratoryGatingLib.methods.frames import Box, Frames, grey, spread_out
+from RespiratoryGatingLib.methods.lettering import lettering
 
 SAMPLES = 64
 FEW = 8  # frames, in which an echo need not have taken a third value
-FINE_PIXELS = 160_000
+FULL_SAMPLES = 32
+THIN = 0.012  # of the picture's side: wider than a trace or its cursor
+NOISE = 3  # grey levels of 255
+BRIGHT = 64
+LEAST_AREA = 0.02  # of the largest area of echoes
 
 
 def find_sector(stack: np.ndarray) -> np.ndarray:
@@ -39,9 +46,9 @@ def find_sector(stack: np.ndarray) -> np.ndarray:
     often_high = is_high.sum(0, np.uint8) > 0.1 * len(sample)
     switches = changes & ~between & often_high & ~areas
     still_text = lit & ~changes & ~_morph(lit & ~changes, cv2.MORPH_OPEN, stroke)
-    sector = _hull(_main_areas(areas, stroke))
+    sector = convex_hull(_main_areas(areas, stroke))
     if np.mean(sample[::8, sector] <= low.min() + 0.02 * span.max()) > 0.8:  # a water bath: every small echo counts
-        sector = _hull(sector | (changes & ~often_high))
+        sector = convex_hull(sector | (changes & ~often_high))
     # A valve in a dark cavity switches too; a graphic reaches in from outside.
     labels = cv2.connectedComponents(np.pad(switches | ~sector, 1, constant_values=True).astype(np.uint8))[1]
     switches &= labels[1:-1, 1:-1] == labels[0, 0]
@@ -50,17 +57,88 @@ def find_sector(stack: np.ndarray) -> np.ndarray:
 
 
 def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray:
-    """The sector within `box`, as a mask of the whole frame. MR has none."""
-    if modality == "MR":
-        return np.ones(frames[0].shape[:2], bool)
-    sample = [frames[index] for index in spread_out(len(frames), SAMPLES)]
-    factor = 2 ** max(0, math.ceil(math.log(box.width * box.height / FINE_PIXELS, 4)))  # halving is fastest
-    sector = find_sector(shrink(sample, box, (max(1, box.width // factor), max(1, box.height // factor)))).astype(
-        np.uint8
-    )
+    """What may be shown of the frames, as a mask of a whole one: the sector within `box`, less any text over it.
+
+    MR has neither sector nor text.
+    """
     mask = np.zeros(frames[0].shape[:2], bool)
-    mask[box.slices] = cv2.resize(sector, (box.width, box.height), interpolation=cv2.INTER_NEAREST_EXACT)
+    if modality == "MR":
+        return ~mask
+    chosen = [frames[index][box.slices] for index in spread_out(len(frames), FULL_SAMPLES)]
+    sample = _in_bytes([grey(frame) for frame in chosen])
+    sector = _scanned(sample)
+    text = lettering(*_moments(sample), sector)
+    if chosen[0].ndim == 3:  # coloured text may be as light as the tissue under it
+        chroma = reduce(np.minimum, (_chroma(frame) for frame in _in_bytes(chosen))).astype(np.float32)
+        text |= lettering(chroma, np.zeros_like(chroma), sector)
+    mask[box.slices] = sector & ~text
+    if not mask.any():
+        raise InputError("The frames show text, but no echoes. Choose a clip of B-mode images.")
     return mask
+
+
+def _in_bytes(sample: list[np.ndarray]) -> list[np.ndarray]:
+    """From 0 to 255, whatever the type and the gain."""
+    low = min(float(frame.min()) for frame in sample)
+    scale = 255 / max(max(float(frame.max()) for frame in sample) - low, 1e-30)
+    return [cv2.convertScaleAbs(frame, alpha=scale, beta=-low * scale) for frame in sample]
+
+
+def _chroma(frame: np.ndarray) -> np.ndarray:
+    channels = cv2.split(frame)[:3]
+    return np.asarray(reduce(np.maximum, channels) - reduce(np.minimum, channels))
+
+
+def _moments(sample: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's mean and standard deviation over time."""
+    total = np.zeros(sample[0].shape, np.float32)
+    squares = np.zeros_like(total)
+    for frame in sample:
+        cv2.accumulate(frame, total)
+        cv2.accumulateSquare(frame, squares)
+    mean = total / len(sample)
+    return mean, np.sqrt(np.maximum(squares / len(sample) - mean**2, 0))
+
+
+def _scanned(sample: list[np.ndarray]) -> np.ndarray:
+    """The fan or rectangle round the echoes. They fill areas in each frame, where text and traces are thin."""
+    side = np.sqrt(sample[0].size)
+    line = max(3, round(THIN * side)) | 1
+    lowest = reduce(cv2.min, sample)
+    highest = reduce(cv2.max, sample)
+    filled = reduce(cv2.max, (cv2.erode(frame, np.ones((line, line), np.uint8)) for frame in sample))
+    black = _background(highest)
+    changes = highest - lowest > NOISE
+    areas = _morph(filled > black + NOISE, cv2.MORPH_DILATE, line)
+    if not areas.any():
+        return np.ones(areas.shape, bool)
+    usually_black = sum((frame <= black + BRIGHT // 4).view(np.uint8) for frame in sample) > len(sample) / 2
+    flashes = usually_black & (highest > black + BRIGHT)
+    echoes = _live_areas(areas, changes, flashes, line)
+    if np.mean([np.mean(frame[echoes] <= black + NOISE) for frame in sample[::8]]) > 0.8:
+        # A water bath: every small echo counts. Unlike a graphic, it comes and goes.
+        echoes |= changes & usually_black
+    shape = scanned_shape(echoes)
+    # Where the shape reaches past the echoes, whatever is bright is a graphic.
+    beyond = ~_morph(convex_hull(echoes), cv2.MORPH_DILATE, line)
+    return shape & ~(beyond & _morph(beyond & (highest > black + BRIGHT), cv2.MORPH_DILATE, 4 * line + 1))
+
+
+def _background(highest: np.ndarray) -> int:
+    """The grey of the screen around the sector, which need not be black."""
+    counts = np.bincount(highest[::2, ::2].ravel(), minlength=256)[:BRIGHT]
+    return int(counts.argmax()) if counts.max() > 0.05 * counts.sum() and counts.max() > highest.size / 80 else 0
+
+
+def _live_areas(areas: np.ndarray, changes: np.ndarray, flashes: np.ndarray, line: int) -> np.ndarray:
+    """The areas that hold much of the change. Banners and colour bars hold none, and a cursor's track only flashes."""
+    live = _morph(changes, cv2.MORPH_OPEN, line) & areas
+    count, labels = cv2.connectedComponents(areas.view(np.uint8))
+    weights = np.bincount(labels[live if live.any() else areas], minlength=count)
+    is_track = np.bincount(labels[flashes], minlength=count) > 0.5 * np.bincount(labels.ravel())
+    chosen = (weights >= LEAST_AREA * weights.max()) & ~is_track
+    chosen[weights.argmax()] = True
+    return chosen[labels]
 
 
 def _morph(mask: np.ndarray, operation: int, size: int) -> np.ndarray:
@@ -71,9 +149,3 @@ def _main_areas(areas: np.ndarray, stroke: int) -> np.ndarray:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(_morph(areas, cv2.MORPH_CLOSE, stroke).astype(np.uint8))
     sizes = stats[1:, cv2.CC_STAT_AREA]
     return np.isin(labels, 1 + np.flatnonzero(sizes >= 0.1 * sizes.max()))
-
-
-def _hull(mask: np.ndarray) -> np.ndarray:
-    hull = np.zeros(mask.shape, np.uint8)
-    cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(mask.astype(np.uint8))), 1)
-    return hull.astype(bool)

@@ -1,0 +1,95 @@
+import cv2
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from burned_in import FONTS, burn, ink, likeness
+from RespiratoryGatingLib.formats.reading import read_recording
+from RespiratoryGatingLib.methods.fan import scanned_shape
+from RespiratoryGatingLib.methods.frames import Box
+from RespiratoryGatingLib.methods.sector import full_size_sector
+from shared import data
+
+SHAPE = (360, 480)
+
+
+def sector_of(frames, modality=""):
+    return full_size_sector(frames, Box.within(frames[0]), modality)
+
+
+@pytest.fixture(scope="module")
+def frames(cine):
+    return [cv2.resize(frame, SHAPE[::-1]) for frame in cine.recording.frames[::10]]
+
+
+@pytest.mark.parametrize("font", FONTS)
+@pytest.mark.parametrize("height", [10, 15, 30])
+def test_no_trace_of_a_name_is_left(frames, font, height):
+    rng = np.random.default_rng(height + len(font))
+    opacity = ink(SHAPE, "POE, Edna 77123", font, height, rng.uniform((120, 60), (360, 320)))
+    burned = burn(frames, opacity, rng.choice([255, 200]))
+    sector = sector_of(burned)
+    assert likeness(burned[3] * sector, opacity) < 0.1
+    assert not sector[opacity > 0.1].any()
+    assert sector.sum() > 0.75 * sector_of(frames).sum()
+
+
+def test_black_text_and_text_that_shows_for_half_of_the_time(frames):
+    opacity = ink(SHAPE, "DOE JANE", "DejaVuSans-Bold", 18, (240, 280))
+    for burned in (burn(frames, opacity, 0), burn(frames[:15], opacity) + frames[15:]):
+        assert not sector_of(burned)[opacity > 0.1].any()
+
+
+def test_coloured_text_as_light_as_the_tissue(frames):
+    letters = ink(SHAPE, "DOE JANE", "DejaVuSans-Bold", 18, (240, 280)) > 0.5
+    coloured = np.repeat(np.array(frames)[..., None], 3, -1)
+    coloured[:, letters] = np.clip(coloured[:, letters] + (90, -46, 0), 0, 255)
+    assert not sector_of(list(coloured))[letters].any()
+
+
+def test_an_ecg_that_runs_over_the_echoes_is_blanked_and_a_doppler_box_is_not(frames):
+    columns = np.arange(10, 330)
+    trace = np.column_stack([columns, 320 - 25 * np.exp(-0.1 * (columns % 90 - 45) ** 2)]).astype(np.int32)
+    line = cv2.polylines(np.zeros(SHAPE, np.uint8), [trace], False, 255, 1, cv2.LINE_AA) / 255
+    assert line[sector_of(burn(frames, line))].sum() < 0.02 * line.sum()
+    corners = np.array([(210, 100), (280, 100), (310, 280), (180, 280)])
+    box = cv2.polylines(np.zeros(SHAPE, np.uint8), [corners], True, 255, 1, cv2.LINE_AA) / 255
+    assert sector_of(burn(frames, box)).sum() > 0.995 * sector_of(frames).sum()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fan_is_whole_though_parts_of_it_are_dark(seed):
+    rng = np.random.default_rng(seed)
+    row, column = np.indices(SHAPE)
+    above = rng.uniform(0, 120)
+    radius = np.hypot(row + above, column - 240)
+    angle = np.arctan2(column - 240, row + above)
+    fan = (np.abs(angle) < rng.uniform(0.3, 0.5)) & (radius > above + 20) & (radius < above + 340)
+    shadow = (np.abs(angle - rng.uniform(-0.2, 0.2)) < 0.08) & (radius > above + 150)
+    step = (-1) ** seed  # the probe above, or below
+    found = scanned_shape((fan & ~shadow)[::step])[::step]
+    assert np.sum(fan & ~found) < 0.002 * fan.sum() and np.sum(found & ~fan) < 0.02 * fan.sum()
+
+
+def test_a_clock_a_banner_and_a_colour_bar_are_left_out(frames):
+    marked = np.array(frames)
+    marked[:, :12, :150] = 90
+    marked[:, 20:120, 455:475] = np.linspace(255, 20, 100)[:, None]
+    for second, frame in enumerate(marked):
+        cv2.putText(frame, f"10:{second:02d}", (10, 60), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
+    assert not sector_of(list(marked))[(marked != frames).any(0)].any()
+
+
+def test_real_anatomy_stays_and_the_ecg_goes():
+    frames = read_recording(data("echo/ecg-in-sector.mp4")).frames
+    sector = sector_of(frames)
+    assert sector[40:90, 315:360].all() and not sector[484:].any()
+    frames = read_recording(data("echo/swinging-apical.mp4")).frames
+    saturated = cv2.erode(np.min(frames, 0), np.ones((9, 9)))[250:] > 245
+    assert saturated.sum() > 300 and sector_of(frames)[250:][saturated].all()
+
+
+def test_mr_has_no_sector():
+    stack = sitk.GetArrayFromImage(sitk.ReadImage(data("liver-cine-mr/sagittal.seq.nrrd"))).squeeze()
+    assert sector_of(list(np.moveaxis(stack, stack.shape.index(300), 0))).all()
+    assert sector_of([np.pad(np.ones((20, 20), np.uint8), 20)] * 3, "MR").all()
