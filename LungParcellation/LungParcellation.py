@@ -21,7 +21,7 @@ class LungParcellation(ScriptedLoadableModule):
         introduce(
             self,
             _("Lung Parcellation"),
-            purpose=_("Divides the torso into regions that move together, and advises where to put a gating marker."),
+            purpose=_("Follows a tumour through a 4D scan, finds regions that move together, and places a marker."),
             source=_("After Roy Chowdhury and Dutta, Journal of Medical Imaging 6 (2019) 024004."),
             needs=["Markups", "Segmentations", "Sequences", "Texts"],
         )

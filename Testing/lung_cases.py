@@ -5,6 +5,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from sklearn.cluster import KMeans
 
+from LungParcellationLib.methods import phantom
 from LungParcellationLib.methods.motion import Subject
 from shared import data
 
@@ -78,3 +79,44 @@ def tilted(volume, degrees=15):
     step = (np.linalg.inv(volume.ijk_to_ras) @ matrix)[[2, 1, 0, 3]][:, [2, 1, 0, 3]]
     values = ndimage.affine_transform(volume.values, step, output_shape=tuple(shape), order=1, mode="nearest")
     return type(volume)(values, matrix)
+
+
+def random_cohort(seed, voxel):
+    """Five MR subjects, drawn from the ranges that `phantom.cohort` spans."""
+    random = np.random.default_rng(seed)
+    return [
+        phantom.Torso(
+            seed=10 * seed + number,
+            scale=tuple(random.uniform(0.92, 1.04, 3)),
+            centre=tuple(random.uniform(-40, 40, 3)),
+            diaphragm=random.uniform(-7, 7),
+            depth=random.uniform(18, 22),
+            chest=random.uniform(0, 1),
+            lag=random.uniform(0.12, 0.17),
+            gates=int(random.choice([6, 6, 8])),
+            first_gate=int(random.integers(6)),
+            voxel=voxel,
+        )
+        for number in range(5)
+    ]
+
+
+def sphere(grid, centre, diameter):
+    return np.linalg.norm(grid.points() - centre, axis=-1) <= diameter / 2
+
+
+def true_path(torso, lesion=0):
+    """(gate, 3)."""
+    return np.array([torso.position(phantom.LESIONS, torso.phase(gate))[lesion] for gate in range(torso.gates)])
+
+
+def itv_scores(found, grid, path, diameter):
+    """The share of the true internal target volume that `found` holds, and by what share it is larger."""
+    truth = np.any([sphere(grid, centre, diameter) for centre in path], 0)
+    return (found & truth).sum() / truth.sum(), found.sum() / truth.sum() - 1
+
+
+def popi_landmarks():
+    """(gate, landmark, 3) in RAS."""
+    files = sorted((data("popi-4dct") / "landmarks").glob("*.csv"))
+    return np.array([np.loadtxt(file, delimiter=",", skiprows=1) for file in files]) * LPS

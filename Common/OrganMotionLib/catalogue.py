@@ -21,14 +21,14 @@ def about(table: Mapping[str, Method]) -> str:
 
 @dataclass(frozen=True)
 class Registration(Method):
-    """`function(stages, count, smoothness, slides)` takes the pyramid's levels, and returns the field."""
+    """`function(level, estimate, stage, progress)` returns a better estimate, at one level of the pyramid."""
 
     steps: tuple[int, int]  # at the coarsest level, and at the finest
 
 
 REGISTRATIONS = {
     "sliding": Registration(
-        "OrganMotionLib.methods.registration.pyramid:slide", "lets organs slip along the body wall", steps=(16, 4)
+        "OrganMotionLib.methods.registration.sliding:solve", "lets organs slip along the body wall", steps=(16, 4)
     ),
-    "demons": Registration("OrganMotionLib.methods.registration.pyramid:diffuse", "is the paper's", steps=(60, 15)),
+    "demons": Registration("OrganMotionLib.methods.registration.demons:solve", "is the paper's", steps=(60, 15)),
 }

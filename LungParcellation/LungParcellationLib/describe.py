@@ -2,7 +2,14 @@
 
 from collections.abc import Iterable
 
-from LungParcellationLib.figures import MarkerFigures, MatchFigures, PetFigures, RegionFigures, RegistrationFigures
+from LungParcellationLib.figures import (
+    BreathMotionFigures,
+    MarkerFigures,
+    MatchFigures,
+    PetFigures,
+    RegionFigures,
+    RegistrationFigures,
+)
 
 TRIALS = {"subjects": "leaving one out", "gates": "fewer gates", "truncation": "other truncations"}
 
@@ -27,6 +34,38 @@ def _poor_match(match: MatchFigures | None) -> dict[str, object]:
     return {"The lungs match poorly. Check the result against the image.": match and match.lungs_overlap < 0.7}
 
 
+def motion_facts(figures: BreathMotionFigures) -> dict[str, str]:
+    lines = {}
+    for each in figures.margins:
+        reach = each.from_target_gate_mm.items()
+        lines[f"Margins of {each.target}"] = ", ".join(f"{way[0].upper()} {mm:.1f}" for way, mm in reach) + " mm"
+        if each.itv_ml is not None:
+            whole = f"; {each.whole_breath_itv_ml:.2f} mL in the whole breath" if figures.window_gates else ""
+            lines[f"ITV of {each.target}"] = f"{each.itv_ml:.2f} mL, from {each.volume_ml:.2f} mL{whole}"
+    if figures.target_gate is not None:
+        lines["Targets were given on"] = f"gate {figures.target_gate}"
+    if figures.window_gates:
+        lines["Gate window"] = f"gates {_listed(figures.window_gates)}"
+    lines["Gates"] = f"{figures.gates}; end-exhale is {figures.exhale_gate}, end-inhale {figures.inhale_gate}"
+    lines["Motion, 99th percentile"] = f"{figures.motion_mm:.1f} mm"
+    if figures.lung_volume_change_ml is not None:
+        lines["Lungs in view gain"] = f"{figures.lung_volume_change_ml:.0f} mL"
+    lines["Match"] = f"r = {figures.verification['match'].value:.2f} in the worst gate"
+    if consistency := figures.verification.get("inverse_consistency"):
+        lines["Inverse consistency"] = f"median {consistency.value:.2f} mm"
+    return lines
+
+
+def motion_cautions(figures: BreathMotionFigures) -> list[str]:
+    unseen = {
+        f"The images show little of target {each.target} in some gates, so its path is that of its surroundings. "
+        "Play the gates to check it.": each.least_confidence < 0.5
+        for each in figures.margins
+    }
+    one_way = "The gates go one way only, and the mid-position counts each alike. It is not the mean over time."
+    return _applying({**unseen, one_way: figures.is_one_way, **_folding(figures.folded_percent)})
+
+
 def region_facts(figures: RegionFigures) -> dict[str, str]:
     least = figures.least_jaccard_subjects, figures.least_jaccard_gates, figures.least_jaccard_truncation
     trials = zip(TRIALS.values(), least, strict=True)
@@ -35,6 +74,7 @@ def region_facts(figures: RegionFigures) -> dict[str, str]:
         "Gates": _listed(figures.gates),
         "End-exhale gates": _listed(figures.exhale_gate),
         "Motion by region": f"{_listed(figures.region_motion_mm, '.1f')} mm",
+        **({"Certainty by region": _listed(figures.region_certainty, ".2f")} if figures.region_certainty else {}),
         "Truncation": f"{figures.truncation} vectors hold {figures.explained_percent:.1f}%",
         "Folded voxels": f"at most {figures.folded_percent:.3f}%",
         **{f"Least Jaccard, {words}": f"{index:.2f}" for words, index in trials if index is not None},
@@ -76,8 +116,18 @@ def marker_cautions(figures: MarkerFigures) -> list[str]:
 
 
 def pet_facts(figures: PetFigures) -> dict[str, str]:
-    scans = {f"Recovery, {name.replace('_', ' ')}": _listed(row, ".2f") for name, row in figures.recovery.items()}
-    return {"Lesions": str(len(figures.lesions_ras)), "End-exhale gate": str(figures.exhale_gate), **scans}
+    lines = {"Lesions": str(len(figures.lesions_ras)), "End-exhale gate": str(figures.exhale_gate)}
+    if ranks := figures.site_ranks:
+        for lesion in range(len(figures.lesions_ras)):
+            best = [name.replace("_", " ") for name, own in ranks.items() if own[lesion] == 1]
+            words = ", ".join(best) if len(best) < len(ranks) else "no site differs by more than the noise"
+            lines[f"Best for lesion {lesion + 1}"] = words
+    for name, row in figures.recovery.items():
+        words = _listed(row, ".2f")
+        if errors := figures.recovery_standard_error:
+            words = ", ".join(f"{value:.2f} ± {error:.3f}" for value, error in zip(row, errors[name], strict=True))
+        lines[f"Recovery, {name.replace('_', ' ')}"] = words
+    return lines
 
 
 def pet_cautions(figures: PetFigures) -> list[str]:
@@ -86,11 +136,22 @@ def pet_cautions(figures: PetFigures) -> list[str]:
 
 
 def registration_facts(figures: RegistrationFigures) -> dict[str, str]:
-    lines = {
-        "Largest shift": f"{figures.largest_shift_mm:.1f} mm",
-        "Folded voxels": f"{figures.folded_percent:.3f}% of the torso",
-        **_overlap(figures.match),
-    }
+    lines = {"Shift, 99th percentile": f"{figures.largest_shift_mm:.1f} mm"}  # what runs without the other key hold
+    if figures.shift_99th_percentile_mm is not None:
+        lines["Shift, 99th percentile"] = f"{figures.shift_99th_percentile_mm:.1f} mm"
+        lines["Largest shift"] = f"{figures.largest_shift_mm:.1f} mm"
+    if rigid := figures.rigid:
+        lines["Rigid start"] = (
+            f"{_listed(rigid.rigid_shift_mm, '.1f')} mm along R, A, S; {rigid.rigid_turn_degrees:.1f}°"
+        )
+    if quality := figures.quality:
+        lines["Match"] = f"r = {quality.match_correlation:.2f}"
+        lines["Inverse consistency"] = (
+            f"median {quality.inverse_consistency_mm:.2f} mm, "
+            f"95% within {quality.inverse_consistency_95th_percentile_mm:.1f} mm"
+        )
+        lines["Jacobian"] = "{:.2f} to {:.2f}".format(*quality.jacobian_range)
+    lines |= {"Folded voxels": f"{figures.folded_percent:.3f}% of the body", **_overlap(figures.match)}
     if errors := figures.landmarks:
         lines["Landmark error"] = f"{errors.landmark_error_mm:.2f} mm, from {errors.landmark_error_before_mm:.2f} mm"
     return lines

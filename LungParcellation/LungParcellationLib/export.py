@@ -2,21 +2,12 @@
 
 from pathlib import Path
 
+from LungParcellationLib.formats.outputs import LARGE_FILES, NODE_FILES
 from LungParcellationLib.scene import templates
 from LungParcellationLib.scene.results import LungResults
 from OrganMotionLib.export import exporting
-
-NODE_FILES = {
-    "anatomy": "anatomy.nrrd",
-    "segmentation": "regions.seg.nrrd",
-    "labels": "regions.nrrd",
-    "skin": "skin.vtp",
-    "sites": "markers.mrk.json",
-    "motion": "motion.seq.nrrd",
-    "images": "images.seq.nrrd",
-    "transform": "field.nrrd",
-    "warped": "registered.nrrd",
-}
+from OrganMotionLib.scene import sequences
+from OrganMotionLib.scene.files import save_node
 
 
 def export(
@@ -33,7 +24,10 @@ def export(
     with exporting(results, results.title, folder, overwrite, scene) as out:
         for name, columns in results.tables.items():
             out.write_table(f"{name.replace('_', '-')}.csv", columns)
-        out.write_nodes(NODE_FILES)
+        out.write_nodes({role: name for role, name in NODE_FILES.items() if role not in LARGE_FILES})
+        out.write_nodes(LARGE_FILES, compress=False)
+        for gate, node in enumerate(sequences.items(results["segments"]) if results["segments"] else []):
+            save_node(node, out.folder / f"segments-gate-{gate}.seg.nrrd")
         if results["template"]:
             (out.folder / "template.zip").write_bytes(templates.template_bytes(results["template"]))
         out.figures, out.links = figures_of(results), links or {}

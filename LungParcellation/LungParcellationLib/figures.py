@@ -1,6 +1,6 @@
 """The figures of each kind of result. Their names are the keys of summary.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from OrganMotionLib.figures import Figures, Record, part
 
@@ -24,6 +24,29 @@ class MotionFigures(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MarginFigures(Record):
+    """How far a target's centre goes in each of six directions, and the volumes of its segment; in the gate window."""
+
+    target: str
+    from_target_gate_mm: dict[str, float]
+    from_mid_position_mm: dict[str, float]
+    least_confidence: float
+    volume_ml: float | None = None
+    itv_ml: float | None = None
+    whole_breath_itv_ml: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BreathMotionFigures(Figures, MotionFigures):
+    inhale_gate: int
+    is_one_way: bool
+    lung_volume_change_ml: float | None = None
+    target_gate: int | None = None
+    window_gates: list[int] | None = None
+    margins: list[MarginFigures] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class RegionFigures(Figures):
     subjects: int
     reference_subject: int
@@ -39,6 +62,7 @@ class RegionFigures(Figures):
     section_point: list[float]
     has_skin: bool
     has_correlations: bool
+    region_certainty: list[float] | None = None
     least_jaccard_subjects: float | None = None
     least_jaccard_gates: float | None = None
     least_jaccard_truncation: float | None = None
@@ -79,6 +103,9 @@ class PetFigures(Figures):
     gates_in_window: dict[str, int]
     recovery: dict[str, list[float]]
     images: list[str]
+    recovery_standard_error: dict[str, list[float]] | None = None
+    site_ranks: dict[str, list[int]] | None = None  # for each lesion; sites that noise cannot tell apart share a rank
+    lesion_motion_mm: list[float] | None = None
     regions_without_skin: list[int] | None = None
 
 
@@ -87,6 +114,23 @@ class LandmarkFigures(Record):
     landmarks: int
     landmark_error_before_mm: float
     landmark_error_mm: float
+    largest_landmark_error_mm: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RigidFigures(Record):
+    rigid_shift_mm: list[float]  # of the fixed image's centre
+    rigid_turn_degrees: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class QualityFigures(Record):
+    """Within the body."""
+
+    match_correlation: float
+    inverse_consistency_mm: float  # the median
+    inverse_consistency_95th_percentile_mm: float
+    jacobian_range: list[float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,4 +138,7 @@ class RegistrationFigures(Figures):
     match: MatchFigures | None = part()
     folded_percent: float
     largest_shift_mm: float
+    shift_99th_percentile_mm: float | None = None
+    rigid: RigidFigures | None = part()
+    quality: QualityFigures | None = part()
     landmarks: LandmarkFigures | None = part()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,13 +13,18 @@ import OrganMotionLib.methods as shared_methods
 from LungParcellationLib import formats, methods
 from LungParcellationLib.options import (
     MarkerOptions,
+    MotionOptions,
     ParcellationOptions,
     PetOptions,
     RegisterOptions,
     SubjectOptions,
 )
-from LungParcellationLib.scene import sample, scans, templates, transforms
-from LungParcellationLib.scene.results import MarkerResults, ParcellationResults, PetResults, RegistrationResults
+from LungParcellationLib.scene import sample, scans, segments, templates
+from LungParcellationLib.scene import subjects as cohorts
+from LungParcellationLib.scene.breath import MotionResults
+from LungParcellationLib.scene.pair import RegistrationResults
+from LungParcellationLib.scene.results import MarkerResults, ParcellationResults, PetResults
+from LungParcellationLib.scene.subjects import Scan
 from OrganMotionLib.errors import InputError, refuse
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.paths import existing
@@ -28,7 +32,6 @@ from OrganMotionLib.scene import host, inputs, markups, sequences, texts
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Into
 
-Scan = Node | Sequence[Node] | str | Path
 Outcome = TypeVar("Outcome")
 
 MOST_POINTS = 50
@@ -56,6 +59,11 @@ class LungParcellationLogic:
         **more: Any,
     ) -> RegistrationResults:
         return self.register_job(fixed, moving, options or RegisterOptions(), **more).run(progress)
+
+    def measure_motion(
+        self, subject: Scan, options: MotionOptions | None = None, progress: Progress = SILENT, **more: Any
+    ) -> MotionResults:
+        return self.motion_job(subject, options or MotionOptions(), **more).run(progress)
 
     def parcellate(
         self,
@@ -91,6 +99,13 @@ class LungParcellationLogic:
             name,
         )
 
+    def load_pair_job(self, fixed: str | Path, moving: str | Path) -> Job[list[Node]]:
+        jobs = [self.load_job([fixed], "Fixed"), self.load_job([moving], "Moving")]
+        return Job(
+            lambda progress: [job.compute(part) for job, part in zip(jobs, progress.parts(2), strict=True)],
+            lambda read: [job.write(gates) for job, gates in zip(jobs, read, strict=True)],
+        )
+
     def load_template(self, path: str | Path) -> Node:
         data = formats.template_file.read_bytes(existing(path))
         return templates.set_template(host.add_node(texts.TEXT, "Motion template"), data)
@@ -101,12 +116,14 @@ class LungParcellationLogic:
     def load_points(self, path: str | Path, name: str) -> Node:
         """From a .mrk.json file or a table."""
         if (file := existing(path)).suffix.lower() == ".json":
-            lists = [points for kind, points in markups.read_markups(file) if kind == "Fiducial"]
-        else:
-            lists = [formats.landmarks.read_landmarks(file)]
-        if not lists:
-            raise InputError("The file holds no points. Place them in a point list, and save that.")
-        return markups.add_markups("Fiducial", np.vstack(lists), name)
+            return markups.load_points(file, name)
+        return markups.add_markups("Fiducial", formats.landmarks.read_landmarks(file), name)
+
+    def load_targets(self, path: str | Path, name: str = "Targets") -> Node:
+        """Points, or the segments of a segmentation or a label map."""
+        if not (file := existing(path, folder_too=False)).name.lower().endswith(formats.scans.VOLUME_SUFFIXES):
+            return self.load_points(file, name)
+        return segments.add_segments(formats.segments.read_segments(file), name)
 
     def sample_job(self, voxel: float = 5.0) -> Job[sample.Sample]:
         """Generated torsos, in voxels of about `voxel` mm."""
@@ -118,17 +135,10 @@ class LungParcellationLogic:
 
     def why_not_subjects(self, subjects: Sequence[Scan], fewest_gates: int = 2) -> str:
         """What keeps these scans from being used, or nothing. A path is judged when it is read."""
-        if not subjects:
-            return "Choose the subjects, open a 4D scan, or load the sample."
-        for number, subject in enumerate(subjects, 1):
-            if isinstance(subject, str | Path):
-                continue
-            gates = scans.gate_nodes(subject)
-            if not gates or not scans.is_grey_volume(gates[0]):
-                return f"Subject {number} holds no grey volumes. Choose a 4D CT or MR scan."
-            if len(gates) < fewest_gates:
-                return f"This needs at least {fewest_gates} gates, and subject {number} has {len(gates)}."
-        return ""
+        return cohorts.why_not(subjects, fewest_gates)
+
+    def why_not_motion(self, subject: Scan | None) -> str:
+        return self.why_not_subjects([subject]) if subject else "Open or choose a 4D scan, or load the sample."
 
     def why_not_markers(self, template: Node | Sequence[Scan] | None, lesions: Node | None) -> str:
         if not template:
@@ -137,11 +147,19 @@ class LungParcellationLogic:
             return reason
         return "" if lesions and len(markups.world_points(lesions)) else "Place a lesion on the patient's image."
 
-    def why_not_register(self, fixed: Node | None, moving: Node | None, landmarks: Sequence[Node] = ()) -> str:
+    def why_not_register(
+        self,
+        fixed: Node | None,
+        moving: Node | None,
+        landmarks: Sequence[Node] = (),
+        options: RegisterOptions | None = None,
+    ) -> str:
         if fixed is None or moving is None:
             return "Choose the fixed and the moving image, or load the sample."
-        if not (scans.is_grey_volume(fixed) and scans.is_grey_volume(moving)):
-            return "Registration takes two single grey volumes. Choose one gate of each scan."
+        options = options or RegisterOptions()
+        for role, node, gate in (("fixed", fixed, options.fixed_gate), ("moving", moving, options.moving_gate)):
+            if reason := scans.why_not_gate(node, gate, role):
+                return reason
         counts = [len(markups.world_points(node)) for node in landmarks]
         if counts and (len(counts) != 2 or counts[0] != counts[1] or not counts[0]):
             return "Landmarks come in pairs. Give as many on the moving image as on the fixed, in the same order."
@@ -156,8 +174,8 @@ class LungParcellationLogic:
         into: Into = None,
     ) -> Job[RegistrationResults]:
         """`landmarks` are the fixed and the moving point list."""
-        refuse(self.why_not_register(fixed, moving, landmarks))
-        images = scans.read_volume(fixed), scans.read_volume(moving)
+        refuse(self.why_not_register(fixed, moving, landmarks, options))
+        images = scans.read_gate(fixed, options.fixed_gate), scans.read_gate(moving, options.moving_gate)
         pairs = (markups.world_points(landmarks[0]), markups.world_points(landmarks[1])) if landmarks else None
         return RegistrationResults.job(
             _serial(partial(methods.pair.register_pair, *images, options, pairs)),
@@ -169,6 +187,32 @@ class LungParcellationLogic:
             moving_landmarks=landmarks[1:],
         )
 
+    def motion_job(
+        self,
+        subject: Scan,
+        options: MotionOptions,
+        targets: Node | Sequence[Node] = (),
+        ready_transforms: Sequence[Node | None] = (),
+        into: Into = None,
+    ) -> Job[MotionResults]:
+        """`targets` are point lists, segmentations or label maps, all on one gate."""
+        refuse(self.why_not_motion(subject))
+        nodes: list[Node] = list(targets) if isinstance(targets, list | tuple) else [targets]
+        (scan,) = cohorts.read_cohort([subject], ready_transforms)
+        compute = self._cached(partial(methods.breath.study_breath, scan, segments.targets_in(nodes), options))
+        given = cohorts.by_selector([subject], ready_transforms)
+        played = next(map(sequences.played_by, given["subjects"]), None)
+        return MotionResults.job(
+            compute,
+            into,
+            options,
+            played,
+            scan=given.pop("subjects"),
+            target_points=[node for node in nodes if node.IsA("vtkMRMLMarkupsNode")],
+            target_segments=[node for node in nodes if not node.IsA("vtkMRMLMarkupsNode")],
+            **given,
+        )
+
     def parcellation_job(
         self,
         subjects: Sequence[Scan],
@@ -177,13 +221,18 @@ class LungParcellationLogic:
         into: Into = None,
     ) -> Job[ParcellationResults]:
         """`ready_transforms` has a sequence of transforms, or None, for each subject."""
-        parcellate = self._parcellator(subjects, options, ready_transforms)
+        listed = subjects if isinstance(subjects, list | tuple) else [subjects]
+        refuse(self.why_not_subjects(listed))
+        cohort = cohorts.read_cohort(listed, ready_transforms)
 
-        def compute(progress: Progress) -> tuple[methods.parcellation.Parcellation, bytes]:
-            found = parcellate(progress)
+        def compute(
+            recall: methods.motion.Recall, progress: Progress
+        ) -> tuple[methods.parcellation.Parcellation, bytes]:
+            found = methods.parcellation.parcellate(cohort, options, recall, progress)
             return found, formats.template_file.to_bytes(found.template)
 
-        return ParcellationResults.job(_serial(compute), into, options, **_cohort(subjects, ready_transforms))
+        given = cohorts.by_selector(listed, ready_transforms)
+        return ParcellationResults.job(self._cached(compute), into, options, **given)
 
     def marker_job(
         self,
@@ -200,27 +249,18 @@ class LungParcellationLogic:
         `image` is the patient's volume or sequence; None if the patient is the template's reference subject.
         """
         refuse(self.why_not_markers(template, lesions))
-        points, gates = _points(lesions), []
-        if image is not None:
-            gates = scans.read_gates(image if image.IsA("vtkMRMLSequenceNode") else [image])
+        gates = [] if image is None else scans.read_gates(image if image.IsA(sequences.SEQUENCE) else [image])
+        patient = gates, _points(lesions), options
         if isinstance(template, list | tuple):
-            settings = replace((subject_options or SubjectOptions()).only(ParcellationOptions), robustness=False)
-            parcellate, data = self._parcellator(template, settings, ready_transforms), None
+            cohort = cohorts.read_cohort(template, ready_transforms)
+            advise = partial(methods.advice.from_scans, cohort, subject_options or SubjectOptions(), *patient)
+            compute = self._cached(advise)
+            source = cohorts.by_selector(template, ready_transforms)
         else:
-            data = templates.template_bytes(template)
-
-        def compute(progress: Progress) -> methods.advice.Advice:
-            for gate in gates:
-                methods.images.check_image(gate)
-            if data is None:
-                found, progress = parcellate(progress.part(0, 0.8)).template, progress.part(0.8, 1)
-            else:
-                found = formats.template_file.from_bytes(data)
-            exhale = methods.body.find_exhale(gates, progress.part(0, 0)) if len(gates) > 1 else 0
-            return methods.advice.advise(found, gates[exhale] if gates else None, points, options, progress)
-
-        source = _cohort(template, ready_transforms) if data is None else {"template": [template]}
-        return MarkerResults.job(_serial(compute), into, options, patient=[image], lesions=[lesions], **source)
+            read = partial(formats.template_file.from_bytes, templates.template_bytes(template))
+            compute = _serial(lambda progress: methods.advice.advise(read(), *patient, progress))
+            source = {"template": [template]}
+        return MarkerResults.job(compute, into, options, patient=[image], lesions=[lesions], **source)
 
     def pet_job(
         self,
@@ -233,65 +273,31 @@ class LungParcellationLogic:
     ) -> Job[PetResults]:
         """Without `lesions`, two go in each lung. `sites` are tried beside a marker in each region."""
         refuse(self.why_not_subjects([subject], 4))
-        settings = replace(options.only(ParcellationOptions), robustness=False)
-        parcellate = self._parcellator([subject], settings, ready_transforms)
+        (scan,) = cohorts.read_cohort([subject], ready_transforms)
         places, markers = (
             _points(node) if node and node.GetNumberOfDefinedControlPoints() else None for node in (lesions, sites)
         )
-
-        def compute(progress: Progress) -> methods.pet.Study:
-            found = parcellate(progress.part(0, 0.5))
-            return methods.pet.study(found, options, places, markers, progress.part(0.5, 1))
-
-        cohort = _cohort([subject], ready_transforms)
+        given = cohorts.by_selector([subject], ready_transforms)
         return PetResults.job(
-            _serial(compute),
+            self._cached(partial(methods.pet.study, scan, options, places, markers)),
             into,
             options,
-            pet_subject=cohort.pop("subjects"),
+            pet_subject=given.pop("subjects"),
             pet_lesions=[lesions],
             pet_sites=[sites],
-            **cohort,
+            **given,
         )
 
-    def _parcellator(
-        self, subjects: Sequence[Scan], options: ParcellationOptions, ready: Sequence[Node | None]
-    ) -> Callable[[Progress], methods.parcellation.Parcellation]:
-        if not isinstance(subjects, list | tuple):
-            subjects = [subjects]
-        refuse(self.why_not_subjects(subjects))
-        if len(ready) not in (0, len(subjects)):
-            raise InputError(f"Give ready transforms for each of the {len(subjects)} subjects, or for none.")
-        cohort = [_subject(*pair) for pair in zip(subjects, ready or [None] * len(subjects), strict=True)]
+    def _cached(self, compute: Callable[[methods.motion.Recall, Progress], Outcome]) -> Callable[[Progress], Outcome]:
         cache = formats.cache.Cache(self.cache) if self.cache else None
 
-        def parcellate(progress: Progress) -> methods.parcellation.Parcellation:
-            recall = cache.recall if cache else methods.motion.compute_anew
-            found = methods.parcellation.parcellate(cohort, options, recall, progress)
+        def with_cache(progress: Progress) -> Outcome:
+            outcome = compute(cache.recall if cache else methods.motion.compute_anew, progress)
             if cache:
                 cache.trim()
-            return found
+            return outcome
 
-        return parcellate
-
-
-def _cohort(subjects: Sequence[Scan] | Scan, ready: Sequence[Node | None]) -> dict[str, list[Node]]:
-    """The inputs that are nodes, by the panel's selectors."""
-    listed = subjects if isinstance(subjects, list | tuple) else [subjects]
-    return {
-        "subjects": [scan for scan in listed if not isinstance(scan, str | Path | list | tuple)],
-        "gate_volumes": [gate for scan in listed if isinstance(scan, list | tuple) for gate in scan],
-        "ready_transforms": [node for node in ready if not isinstance(node, list | tuple)],
-    }
-
-
-def _subject(scan: Scan, ready: Node | None) -> methods.motion.Subject:
-    if isinstance(scan, str | Path):
-        given = transforms.read_transforms(ready, np.eye(4)) if ready else []
-        return methods.motion.Subject(partial(formats.scans.read_gates, [existing(scan)]), given)
-    gates = scans.read_gates(scan)
-    to_world = scans.to_world(scans.placing_node(scan) or scans.gate_nodes(scan)[0])
-    return methods.motion.Subject(lambda _: gates, transforms.read_transforms(ready, to_world) if ready else [])
+        return _serial(with_cache)
 
 
 def _serial(compute: Callable[[Progress], Outcome]) -> Callable[[Progress], Outcome]:

@@ -3,33 +3,71 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from OrganMotionLib.catalogue import REGISTRATIONS
+from OrganMotionLib.catalogue import REGISTRATIONS, Method
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.options import Numbers, Options, method_option, option
 
+CLUSTERINGS = {
+    "consensus": Method("LungParcellationLib.methods.clustering:consensus", "pools many resamples, and is stable"),
+    "k-means": Method("LungParcellationLib.methods.clustering:plain", "is the paper's"),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
-class MotionOptions(Options):
+class RegistrationOptions(Options):
     method: str = method_option(REGISTRATIONS, "How gates are registered.")
     smoothness: float = option(1.0, "Scales how smooth the motion must be. Raise it for noisy images.", 0.1, 20)
 
 
 @dataclass(frozen=True, kw_only=True)
-class RegisterOptions(MotionOptions):
+class RegisterOptions(RegistrationOptions):
     between: Literal["gates", "subjects"] = option(
-        "gates", "gates: one body in one scan. subjects: two torsos, or two modalities; affine, then deformable."
+        "gates", "gates: one body in one modality, on any day. subjects: two torsos, or two modalities."
+    )
+    fixed_gate: int | None = option(None, "Of a fixed 4D scan: the gate to take, counted from 0.", 0, 63)
+    moving_gate: int | None = option(None, "Of a moving 4D scan: the gate to take, counted from 0.", 0, 63)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions(RegistrationOptions):
+    spacing: float | None = option(
+        None, "Voxel size of the motion and its regions in mm. Unset: 4, or less in a small view.", 2, 12
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class SubjectOptions(MotionOptions):
+class MotionOptions(ScanOptions):
+    target_gate: int | None = option(
+        None,
+        "The gate on which the targets were placed, counted from 0. Unset: the one that segments fit, or end-exhale.",
+        0,
+        63,
+    )
+    target_diameter: float | None = option(
+        None, "Diameter in mm of a sphere around each point, whose internal target volume is wanted.", 1, 200
+    )
+    gate_window: Numbers = option(
+        (), "First and last gate in which the beam is on, such as 4,6 or 9,1. Unset: the whole breath.", 0, 63
+    )
+    exhale_gate: int | None = option(
+        None, "The end-exhale gate, counted from 0. Unset: the gate with the least air.", 0, 63
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.gate_window) > 2 or any(gate != int(gate) for gate in self.gate_window):
+            raise InputError("The gate window must be two whole numbers: its first gate and its last, such as 4,6.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubjectOptions(ScanOptions):
+    clustering: str = method_option(CLUSTERINGS, "How voxels are grouped into regions.")
     regions: int = option(4, "Number of motion regions.", 2, 12)
     truncation: int = option(4, "Number of singular vectors that are clustered.", 1, 24)
     exhale_gates: Numbers = option(
         (), "Each subject's end-exhale gate, counted from 0. Left out, or -1: the gate with the least air.", -1, 63
     )
-    spacing: float | None = option(None, "Voxel size of the regions in mm. Unset: 4, or less in a small view.", 2, 12)
-    seed: int = option(0, "Seed of k-means++ and of the PET noise.", 0, 1_000_000)
+    seed: int = option(0, "Seed of the clustering and of the PET noise.", 0, 1_000_000)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,7 +103,7 @@ class PetOptions(SubjectOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PanelOptions(ParcellationOptions, MarkerOptions, PetOptions, RegisterOptions):
-    task: Literal["motion regions", "marker advice", "PET study", "registration"] = option(
+class PanelOptions(ParcellationOptions, MarkerOptions, PetOptions, RegisterOptions, MotionOptions):
+    task: Literal["motion regions", "motion", "marker advice", "PET study", "registration"] = option(
         "motion regions", "What Apply does."
     )

@@ -9,17 +9,17 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from LungParcellationLib.describe import TRIALS
-from LungParcellationLib.figures import MarkerFigures
+from LungParcellationLib.figures import BreathMotionFigures, MarkerFigures, PetFigures
+from LungParcellationLib.scene.pair import MAPS
 from LungParcellationLib.scene.results import NO_REGION, REGION_COLOURS, LungResults
 from LungParcellationLib.scene.scans import read_volume
-from OrganMotionLib.methods.geometry import Grid, Volume
-from OrganMotionLib.methods.parallel import serial_blas
+from LungParcellationLib.sections import VIEWS, volume_rows
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.report.plots import panels, plot_image, section
 from OrganMotionLib.scene import models, sequences
 
 Table = Mapping[str, np.ndarray]
 
-VIEWS = ("Sagittal", "Coronal", "Axial")
 BY_REGION: dict[str, Any] = {
     "cmap": ListedColormap([NO_REGION, *REGION_COLOURS]),
     "vmin": -0.5,
@@ -34,6 +34,13 @@ def figures_of(results: LungResults) -> dict[str, Figure]:
         for number, point in enumerate(lesions[:4] or [found.section_point], 1):
             caption = f"The regions at lesion {number}." if lesions else "The regions, numbered by falling motion."
             figures[caption] = _regions(results, np.array(point))
+    if results["certainty"]:
+        figures["How certain each voxel's region is."] = volume_rows(results, ["certainty"], found.section_point)
+    if isinstance(found, BreathMotionFigures):
+        centres = [each.mean_position_ras for each in found.targets or []]
+        caption = "The images for planning" + (", with the internal target volume." if results["itv"] else ".")
+        roles = ["mid_position", "average", "mip", "ventilation"]
+        figures[caption] = volume_rows(results, roles, next(filter(None, centres), None))
     if results["skin"]:
         figures["The skin: regions, and correlation with each region or lesion."] = _skin(
             results, tables.get("markers")
@@ -49,9 +56,11 @@ def figures_of(results: LungResults) -> dict[str, Figure]:
     if results["images"]:
         figures["Coronal sections through the first lesion."] = _pet_images(results)
     if {"recovery", "traces"} <= tables.keys():
-        figures["The markers' traces, and recovery coefficients."] = _recovery(tables, list(found.recovery))
+        figures["The markers' traces, and recovery coefficients with their standard errors."] = _recovery(tables, found)
     if results["fixed"] and results["warped"]:
-        figures["The fixed image above the registered one."] = _pair(results)
+        figures["The fixed image above the registered one."] = volume_rows(results, ["fixed", "warped"])
+    if any(results[role] for role in MAPS):
+        figures["The match, the inverse consistency and the Jacobian."] = volume_rows(results, list(MAPS))
     return figures
 
 
@@ -171,25 +180,14 @@ def _pet_images(results: LungResults) -> Figure:
     return figure
 
 
-def _recovery(tables: Mapping[str, Table], scans: list[str]) -> Figure:
+def _recovery(tables: Mapping[str, Table], found: PetFigures) -> Figure:
+    scans = list(found.recovery)
     figure, (traces, bars) = panels(3.8, columns=2, width_ratios=(2, 3))
     for number, name in enumerate(scans):
         if name in tables["traces"]:
             traces.plot(tables["traces"]["gate"], tables["traces"][name], "o-", markersize=3, color=f"C{number}")
     traces.set(xlabel="Gate", ylabel="Displacement (mm)")
-    _grouped_bars(bars, {name.replace("_", " "): tables["recovery"][name] for name in scans})
+    errors = [np.array(each) for each in (found.recovery_standard_error or {}).values()]
+    _grouped_bars(bars, {name.replace("_", " "): tables["recovery"][name] for name in scans}, errors)
     bars.set(xlabel="Lesion", ylabel="Recovery coefficient")
-    return figure
-
-
-def _pair(results: LungResults) -> Figure:
-    figure, axes = panels(6, 2, 3)
-    for row, role in enumerate(("fixed", "warped")):
-        volume = read_volume(results[role])
-        low, high = volume.grid.bounds
-        grid = Grid.within(low, high, (high - low).max() / 128)
-        with serial_blas():
-            sections = _sections(volume.on(grid), (low + high) / 2)
-        for panel, title, image in zip(axes[3 * row :], VIEWS, sections, strict=False):
-            plot_image(panel, image, "" if row else title)
     return figure

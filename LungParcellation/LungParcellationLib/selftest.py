@@ -4,7 +4,7 @@ import numpy as np
 
 from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.options import ParcellationOptions, PetOptions
-from OrganMotionLib.scene import markups, segmentations
+from OrganMotionLib.scene import markups, segmentations, sequences
 
 
 def check_regions_markers_and_pet() -> None:
@@ -27,4 +27,14 @@ def check_regions_markers_and_pet() -> None:
     assert table["site_1"][0] > 1.1 * table["ungated"][0], "gating from the advised site sharpens the low lesion"
 
 
-CHECKS = (check_regions_markers_and_pet,)
+def check_motion() -> None:
+    logic = LungParcellationLogic(cache=False)
+    sample = logic.sample_job(8).run()
+    results = logic.measure_motion(sample.patient_scan, targets=sample.tumours)
+    low, high = results.summary["targets"]
+    assert 15 < low["travel_3d_mm"] < 18 and high["travel_3d_mm"] < 10, (low, high)
+    assert results.summary["margins"][0]["itv_ml"] > 1.7 * results.summary["margins"][0]["volume_ml"]
+    assert results.players == [sequences.browser_of(sample.patient_scan)]
+
+
+CHECKS = (check_motion, check_regions_markers_and_pet)

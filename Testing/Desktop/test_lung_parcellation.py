@@ -1,10 +1,13 @@
 import math
+from dataclasses import replace
 
 import slicer
 
 import LungParcellation
 from desktop import PanelTest, click_in, node_count, shown_in
-from OrganMotionLib.scene import markups
+from lung_cases import true_path, write_gates
+from LungParcellationLib.methods import phantom
+from OrganMotionLib.scene import markups, sequences
 from shared import data
 
 
@@ -27,7 +30,7 @@ class LungParcellationPanel(PanelTest):
         self.assertIsNotNone(slicer.mrmlScene.GetFirstNodeByName("Recovery coefficients"))
 
     def test_empty_panel_says_what_to_do(self):
-        for task in ("motion regions", "marker advice", "PET study", "registration"):
+        for task in ("motion regions", "motion", "marker advice", "PET study", "registration"):
             self.choose_task(task)
             self.assertFalse(self.ui.apply.enabled)
             self.assertIn("load the sample", self.ui.status.text)
@@ -42,6 +45,8 @@ class LungParcellationPanel(PanelTest):
         self.assert_panel_is_tidy()
         self.choose_task("marker advice")
         self.run_job(self.ui.apply)
+        legend = slicer.modules.colors.logic().GetColorLegendDisplayNode(self.results["skin"])
+        self.assertEqual((legend.GetTitleText(), legend.GetVisibility()), ("Skin r", 1))
         self.screenshot("lung-parcellation-markers")
         summary = self.results.summary
         self.reopen_scene()
@@ -83,6 +88,54 @@ class LungParcellationPanel(PanelTest):
         lesions = self.ui.lesions.currentNode()
         low = markups.world_points(lesions)[0]
         self.assertLess(self.results["transform"].GetTransformFromParent().TransformPoint(low)[2], low[2] - 10)
+
+    def test_motion_of_segments_and_of_a_point_placed_on_the_gate_on_show(self):
+        self.choose_task("motion")
+        self.run_job(self.ui.sample)
+        self.run_job(self.ui.apply)
+        scan = self.ui.scan.currentNode()
+        browser, path = sequences.browser_of(scan), true_path(phantom.patient())
+        self.assertEqual((self.results.players, shown_in("Red")), ([browser], sequences.proxy_of(scan)))
+        self.assertAlmostEqual(self.results.figures.targets[0].travel_3d_mm, math.dist(path[0], path[4]), delta=0.6)
+        browser.SetSelectedItemNumber(4)
+        self.screenshot("lung-parcellation-motion")
+        self.assert_panel_is_tidy()
+        self.choose(self.ui.shown_image, "ventilation")
+        self.assertEqual(shown_in("Green"), self.results["ventilation"])
+        self.screenshot("lung-parcellation-ventilation")
+        self.choose(self.ui.shown_image, "gates")
+
+        self.ui.target_segments.setCurrentNode(None)
+        self.click(self.ui.place_target_points)
+        slicer.modules.markups.logic().JumpSlicesToLocation(*path[4], True)
+        click_in("Green", path[4])
+        self.assertEqual(self.ui.target_gate.value, 4)
+        browser.SetSelectedItemNumber(1)
+        self.run_job(self.ui.apply)
+        self.assertLess(math.dist(self.results.figures.targets[0].mean_position_ras, path.mean(0)), 2.5)
+        summary = self.results.summary
+        self.reopen_scene()
+        self.assertEqual(self.results.summary, summary)
+        self.results.players[0].SetSelectedItemNumber(0)
+        self.assertLess(math.dist(markups.world_points(self.results["marker_1_proxy"])[0], path[0]), 2.5)
+
+    def test_two_files_or_two_gates_are_registered(self):
+        folder = write_gates(self.folder / "scan", replace(phantom.patient(7), gates=4).scan())
+        self.choose_task("registration")
+        self.run_job(self.ui.open_files, choosing=[folder / "gate0.nrrd", folder / "gate2.nrrd"])
+        self.assertEqual([box.currentNode().GetName() for box in (self.ui.fixed, self.ui.moving)], ["Fixed", "Moving"])
+        self.assertEqual(len(self.ui.subjects.checkedNodes()), 0)
+        self.run_job(self.ui.apply)
+        of_files = self.results.figures.largest_shift_mm
+        self.run_job(self.ui.open_folder, choosing=folder)
+        self.assertEqual((self.ui.fixed_gate.value, self.ui.moving_gate.value), (0, 2))
+        self.run_job(self.ui.apply)
+        self.assertAlmostEqual(self.results.figures.largest_shift_mm, of_files, delta=0.1)
+        self.choose(self.ui.shown_image, "inverse consistency")
+        self.screenshot("lung-parcellation-registration")
+        self.assert_panel_is_tidy()
+        self.ui.moving_gate.value = 4
+        self.assertIn("no gate 4", self.ui.status.text)
 
     def test_cancel_answers_within_a_second_and_leaves_the_scene(self):
         self.run_job(self.ui.sample)

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 from lung_cases import to_image, write_gates
-from LungParcellationLib.formats import template_file
+from LungParcellationLib.formats import names, template_file
 from LungParcellationLib.formats.cache import Cache
 from LungParcellationLib.formats.landmarks import read_landmarks
 from LungParcellationLib.formats.scans import read_gates
@@ -22,6 +22,7 @@ from OrganMotionLib.scene.files import save_node
 
 OBLIQUE = np.array([[-1.6, 1.8, 0, 5], [-1.2, -2.4, 0, -7], [0, 0, 4, 3], [0, 0, 0, 1]])
 GATES = [Volume(each, OBLIQUE) for each in np.random.default_rng(0).integers(-1000, 1000, (11, 4, 5, 6), np.int16)]
+DEPTHS = [*(f"{depth}% In" for depth in (0, 15, 50, 75, 85, 100)), *(f"{depth}% Ex" for depth in (100, 80, 50, 45, 20))]
 
 
 def assert_gates(read):
@@ -52,6 +53,7 @@ def write_dicom(folder, tags_of_gate):
     "tags",
     [
         lambda n: {"SeriesInstanceUID": f"1.{n}", "SeriesNumber": 50 - n, "SeriesDescription": f"Gated, {9 * n}.0%A"},
+        lambda n: {"SeriesInstanceUID": f"1.{n}", "SeriesNumber": 50 - n, "SeriesDescription": f"Resp 3.0 {DEPTHS[n]}"},
         lambda n: {"SeriesInstanceUID": f"1.{n}", "SeriesNumber": n},
         lambda n: {"SeriesInstanceUID": "1.2", "TemporalPositionIdentifier": n + 1},
     ],
@@ -63,6 +65,42 @@ def test_dicom_gates_come_in_order_and_in_place(tmp_path, tags):
     next((tmp_path / "scan").iterdir()).unlink()
     with pytest.raises(InputError, match="slices"):
         read_gates([tmp_path])
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        "0% Ex, 25% In, 60% In, 100% In, 70% Ex, 30% Ex",
+        "CT_0In, CT_50In, CT_100In, CT_50Ex",
+        "In25, In75, Ex75, Ex25",
+        "0% In, 20% Ex, 40% Ex, 60% In, 80% In",  # phases
+    ],
+)
+def test_names_by_depth_or_phase_give_the_order_of_the_breath(listed):
+    given = listed.split(", ")
+    shuffled = sorted(given)
+    found = [shuffled[number] for number in names.breath_order(shuffled)]
+    assert found in [given[start:] + given[:start] for start in range(len(given))]
+    assert names.breath_order(["gate0_in", "gate1_in", "gate2_ex", "gate3_ex"]) is None
+
+
+def test_what_else_lies_in_a_folder_of_gates_is_passed_over(tmp_path):
+    folder, values = write_gates(tmp_path / "scan", GATES), np.array([gate.values for gate in GATES])
+    strays = {"a": values.mean(0).astype(np.int16), "gate5b": values.max(0), "z": values.min(0), "gtv": values[0] > 990}
+    strays |= {"ct_avg": values[0] + 9, "anatomy": values[0, 1:], "registered": values[1] + 5}
+    for name, each in strays.items():
+        sitk.WriteImage(to_image(Volume(each.astype(np.int16), OBLIQUE)), folder / f"{name}.nrrd")
+    assert_gates(read_gates([folder]))
+    sitk.WriteImage(to_image(Volume(values[0, 1:], OBLIQUE)), folder / "planning.nrrd")
+    with pytest.raises(InputError, match="another size"):
+        read_gates([folder])
+
+
+def test_results_beside_dicom_slices_do_not_hide_them(tmp_path):
+    write_dicom(tmp_path, lambda n: {"SeriesInstanceUID": f"1.{n}", "SeriesNumber": n})
+    for name in ("mip", "ventilation", "gtv.seg"):
+        sitk.WriteImage(to_image(GATES[0]), tmp_path / f"{name}.nrrd")
+    assert_gates(read_gates([tmp_path]))
 
 
 def test_volumes_sequences_and_4d_files_give_the_same_gates(tmp_path):

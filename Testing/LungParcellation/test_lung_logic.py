@@ -54,6 +54,7 @@ def test_transform_moves_points_the_right_way_on_an_oblique_grid_under_a_parent(
 @pytest.mark.parametrize("is_inverted", [False, True])
 def test_ready_transforms_may_start_at_any_gate_and_point_either_way(gates, monkeypatch, is_inverted):
     monkeypatch.setattr(motion, "register", None)
+    monkeypatch.setattr(motion, "register_gates", None)
     ready = host.add_node("vtkMRMLSequenceNode", "Ready")
     transforms.set_fields(ready, np.roll(TORSO.true_fields(TORSO.grid, 1), 1, 0), TORSO.grid)
     for item in sequences.items(ready) if is_inverted else []:
@@ -78,6 +79,7 @@ def test_cancelled_run_writes_nothing_and_resumes_without_registering(gates, tmp
     fresh = LOGIC.parcellate([[add_scan([gate], "Gate") for gate in gates]], QUICK)
     labels, count = voxels(fresh["labels"]).copy(), host.scene().GetNumberOfNodes()
     monkeypatch.setattr(motion, "register", None)
+    monkeypatch.setattr(motion, "register_gates", None)
     np.testing.assert_array_equal(voxels(logic.parcellate([scan], QUICK, into=fresh.node)["labels"]), labels)
     assert host.scene().GetNumberOfNodes() == count
 

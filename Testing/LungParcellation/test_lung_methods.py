@@ -4,24 +4,27 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from lung_cases import plain_partition, subject, tilted, true_tensor
+from lung_cases import plain_partition, random_cohort, subject, tilted, true_tensor
 from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.methods import (
     body,
+    clustering,
     hosvd,
     interfaces,
-    kmeans,
     matching,
     motion,
     parcellation,
     pet,
     phantom,
+    recovery,
+    targets,
     template,
 )
 from LungParcellationLib.methods.skin import find_skin
 from LungParcellationLib.methods.tomography import Scanner
 from LungParcellationLib.options import ParcellationOptions, PetOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.job import SILENT
 from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from shared import data
@@ -51,28 +54,29 @@ def test_hosvd_agrees_with_the_svd_of_each_unfolding():
     np.testing.assert_allclose(np.abs(without_first), np.abs(left * values).T[:2], atol=2e-3)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_partition_is_scikit_learns(patient, seed):
+def test_plain_partition_is_that_of_a_full_svd(patient):
     tensor = true_tensor([PATIENT], [0], 0, patient)
-    found = hosvd.Hosvd(tensor)
-    labels = kmeans.cluster(found.coefficients(found.patterns(4)), 4, seed)
-    assert kmeans.jaccard(labels, plain_partition(tensor), 4).min() >= 0.98
+    found = clustering.plain(hosvd.Hosvd(tensor), ParcellationOptions())
+    assert clustering.jaccard(found.labels, plain_partition(tensor), 4).min() >= 0.95
 
 
-@pytest.mark.parametrize("count", [3, 6])
-def test_where_optima_nearly_tie_ours_is_as_tight_as_scikit_learns(patient, count):
-    tensor = true_tensor([PATIENT], [0], 0, patient)
-    found = hosvd.Hosvd(tensor)
-    features = found.coefficients(found.patterns(4))
-    own, peer = (
-        sum(features[:, labels == n].var(1).sum() * np.sum(labels == n) for n in range(count))
-        for labels in (kmeans.cluster(features, count), plain_partition(tensor, count))
-    )
-    assert own < 1.005 * peer
+def test_consensus_survives_leaving_a_subject_out_and_is_unsure_at_its_borders(patient):
+    torsos = random_cohort(105, 6)  # plain k-means jumps to another optimum on this one
+    tensor = true_tensor([PATIENT, *torsos], [0, *(-torso.first_gate for torso in torsos)], 0, patient)[1:]
+    tensor, options = tensor[..., ::7].astype(np.float32), ParcellationOptions()
+    whole = clustering.consensus(hosvd.Hosvd(tensor), options)
+    changed = np.zeros(len(whole.labels), bool)
+    for left_out in range(5):
+        rest = clustering.consensus(hosvd.Hosvd(np.delete(tensor, left_out, 0)), replace(options, seed=left_out))
+        assert clustering.jaccard(whole.labels, rest.labels, 4).min() >= 0.85
+        changed |= rest.labels != whole.labels
+    assert whole.certainty[changed].mean() < 0.8 and whole.certainty[~changed].mean() > 0.93
 
 
 def test_jaccard_ignores_the_numbering():
-    np.testing.assert_allclose(kmeans.jaccard(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 2), [2 / 3, 2 / 3])
+    np.testing.assert_allclose(
+        clustering.jaccard(np.array([0, 0, 0, 1, 1]), np.array([1, 1, 0, 0, 0]), 2), [2 / 3, 2 / 3]
+    )
 
 
 def test_correlation_of_lagging_sines_is_the_cosine_of_the_lag():
@@ -113,6 +117,13 @@ def test_mr_subject_is_matched_to_an_oblique_ct():
     assert errors.mean() < 5 and match.figures().match_folded_percent == 0
 
 
+@pytest.mark.parametrize(("turn", "words"), [((-1, 1, -1), "head for feet\\."), ((-1, -1, 1), "labelled prone")])
+def test_a_torso_that_is_labelled_the_wrong_way_round_is_no_match(patient, turn, words):
+    image = phantom.cohort(9)[0].image(0)
+    with pytest.raises(InputError, match=words):
+        matching.match_bodies(body.find_body(Volume(image.values, np.diag([*turn, 1]) @ image.ijk_to_ras)), patient)
+
+
 def test_a_body_without_lungs_is_no_match(patient):
     with pytest.raises(InputError, match="could not be matched"):
         matching.match_bodies(patient, replace(patient, lungs=np.zeros_like(patient.lungs)))
@@ -137,7 +148,7 @@ def test_regions_from_images_resemble_the_true_motions():
     torsos = phantom.cohort(6)[:2]
     found = parcellation.parcellate([subject(torso.scan()) for torso in torsos], ParcellationOptions())
     truth = true_tensor(torsos, found.figures.exhale_gate, 0, found.template.body)
-    assert kmeans.jaccard(found.template.regions - 1, plain_partition(truth), 4).min() > 0.7
+    assert clustering.jaccard(found.template.regions - 1, plain_partition(truth), 4).min() > 0.7
     assert found.tables["regions"]["skin_percent"].sum() == pytest.approx(100)
     assert found.tables["jaccard_gates"]["gates"].tolist() == [2, 3]
     assert found.tables["jaccard_truncation"]["truncation"].tolist() == [3, 5, 6]
@@ -165,7 +176,8 @@ def test_osem_recovers_a_cylinder_and_noise_falls_with_the_counts():
     radius = np.linalg.norm(Grid.within(np.full(3, -60.0), np.full(3, 60.0), 3).points()[:4, ..., :2], axis=-1)
     scanner, activity = Scanner(radius.shape, 3), 2 * (radius < 45).astype(np.float32)
     few, many = (
-        scanner.reconstruct(scanner.scan(activity, counts, np.random.default_rng(0)), 3) for counts in (5, 500)
+        scanner.reconstruct(scanner.scan(scanner.blurred(activity), counts, np.random.default_rng(0)), 3)
+        for counts in (5, 500)
     )
     assert many[radius < 30].mean() == pytest.approx(2, rel=0.01) and many[radius > 55].max() < 0.05
     assert 6 < few[radius < 30].std() / many[radius < 30].std() < 12
@@ -174,7 +186,23 @@ def test_osem_recovers_a_cylinder_and_noise_falls_with_the_counts():
 def test_gating_in_step_with_the_lesion_beats_gating_out_of_step(patient):
     truth = motion.Motion(patient, PATIENT.true_fields(patient.grid, 0), 0)
     sites = dict(zip(("belly", "chest"), PATIENT.position(np.array([[0, 104, -60], [0, 104, 150.0]]), 0), strict=True))
-    study = pet.simulate(truth, PATIENT.lesions[:1], sites, PetOptions(counts=10_000, iterations=2))
+    paths = targets.lesion_paths([PATIENT.image(0)] * 8, truth, PATIENT.lesions[:1], PetOptions(), SILENT)
+    study = pet.simulate(truth, paths, sites, PetOptions(counts=10_000, iterations=2))
     free, belly, chest, ungated = (study.recovery[name][0] for name in ("motion_free", "belly", "chest", "ungated"))
     assert 1 > free > belly > 1.05 * chest and belly > 1.15 * ungated
     assert len(study.traces["belly"]) == 13
+    assert (study.recovery["belly_rank"][0], study.recovery["chest_rank"][0]) == (1, 2)
+
+
+def test_standard_error_is_the_spread_of_the_recovery_over_seeds():
+    activity, ball = np.ones((3, 24, 24), np.float32), (np.s_[1:2, 10:14, 10:14], np.ones((1, 4, 4)))
+    scanner, random = Scanner(activity.shape, 3), np.random.default_rng(0)
+    runs = np.array([recovery.measure(scanner, activity, [ball], 2, 2, random, SILENT).means for _ in range(60)])
+    assert recovery.standard_error(runs).mean() == pytest.approx(runs.mean(1).std(), rel=0.25)
+
+
+def test_equal_sites_seldom_get_different_ranks_and_a_better_one_does():
+    repeats = np.random.default_rng(0).normal(0.5, 0.02, (6, recovery.REPEATS, 1000))
+    assert np.mean(recovery.ranks(repeats).max(0) > 1) < 0.06
+    repeats[0] += 0.1
+    assert (recovery.ranks(repeats)[0] == 1).all() and (recovery.ranks(repeats)[1:] > 1).mean() > 0.99

@@ -17,11 +17,18 @@ def run_demo(folder: Path, progress: Progress) -> None:
 
     logic = LungParcellationLogic(cache=False)
     sample = logic.sample_job(6).run(progress.part(0, 0.2))
-    regions = logic.parcellate(sample.subjects, progress=progress.part(0.2, 0.7))
+    regions = logic.parcellate(sample.subjects, progress=progress.part(0.2, 0.6))
+    motion = logic.measure_motion(sample.patient_scan, progress=progress.part(0.6, 0.7), targets=sample.tumours)
     progress.part(0.7, 1, "Writing")
+    export(motion, folder / "motion")
+    motion.delete()
     remove_sources([*sample.subjects, sample.patient_scan])
     sample.lesions.SetDisplayVisibility(False)
-    export(regions, folder, scene=True, links={"Marker advice for a patient outside the cohort": "markers/report.html"})
+    links = {
+        "The paths and margins of a patient's tumours": "motion/report.html",
+        "Marker advice for that patient, who is outside the cohort": "markers/report.html",
+    }
+    export(regions, folder, scene=True, links=links)
     export(logic.advise_markers(regions["template"], sample.patient, sample.lesions), folder / "markers")
 
 

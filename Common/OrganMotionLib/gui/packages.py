@@ -10,7 +10,7 @@ import slicer.packaging
 
 from OrganMotionLib.errors import InputError
 
-FOR_JOBS = ["opencv-python-headless>=4.10", "threadpoolctl>=3.5"]
+FOR_JOBS = ["opencv-python-headless>=4.10", "threadpoolctl>=3.5", "scikit-learn>=1.5"]
 FOR_REPORTS = ["matplotlib>=3.9", "jinja2>=3.1"]
 BUNDLED = ("numpy", "scipy", "pillow")
 

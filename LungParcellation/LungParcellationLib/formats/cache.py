@@ -13,7 +13,7 @@ import numpy as np
 
 from OrganMotionLib import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MOST_BYTES = 4 * 2**30
 OURS = re.compile(r"field-v\d+-\w+\.(npy|part)")
 

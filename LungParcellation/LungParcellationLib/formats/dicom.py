@@ -1,6 +1,5 @@
 """The gates in a folder of DICOM slices. Nothing that names the patient leaves this file."""
 
-import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
 
+from LungParcellationLib.formats import names
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import LPS_TO_RAS, open_image
 from OrganMotionLib.job import Progress
@@ -23,15 +23,13 @@ TAGS = [
     *("SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID", "SeriesNumber", "SeriesDescription"),
     *("InstanceNumber", "ImageType", "Modality"),
 ]
-SUMMARY_SERIES = re.compile(r"(?<![a-z])(mip|min-?ip|max-?ip|aip|ave(rage)?|avg|mean)(?![a-z])", re.IGNORECASE)
-PERCENT = re.compile(r"(\d+(?:\.\d+)?)\s*%")
 MOST_FILES = 50_000
 
 Slices = list[pydicom.FileDataset]
 
 
 def read_gates(folder: Path, check_size: Callable[[int, int], None], progress: Progress) -> list[Volume]:
-    """A series a gate, in the order of the percentages in their descriptions or of their numbers; or one series."""
+    """A series a gate, in the order that their descriptions or else their numbers give; or one series."""
     with warnings.catch_warnings(action="ignore"):  # pydicom's warnings quote the header
         try:
             gates = _gates(_headers(folder, progress.part(0, 0.3)))
@@ -69,13 +67,9 @@ def _gates(headers: Slices) -> list[Slices]:
     for header in headers:
         by_series[header.get("SeriesInstanceUID")].append(header)
     series = sorted(by_series.values(), key=lambda slices: int(slices[0].get("SeriesNumber") or 0))
-    series = [slices for slices in series if not SUMMARY_SERIES.search(_description(slices))] or series
-    percents = [PERCENT.findall(_description(slices)) for slices in series]
-    phased = [(float(found[-1]), slices) for found, slices in zip(percents, series, strict=True) if found]
-    if len(phased) > 1:
-        if len({percent for percent, _ in phased}) < len(phased):
-            raise InputError("Two series show the same phase. Keep one reconstruction in the folder.")
-        series = [slices for _, slices in sorted(phased, key=lambda pair: pair[0])]
+    series = [slices for slices in series if not names.SUMMARY.search(_description(slices))] or series
+    if order := names.breath_order([_description(slices) for slices in series]):
+        series = [series[number] for number in order]
     split = [_split(slices) for slices in series]
     if any(len(gates) > 1 for gates in split):
         if sum(len(gates) > 1 for gates in split) > 1:

@@ -1,12 +1,15 @@
 """A subject's gates from one 4D file, a folder of volumes, or a folder of DICOM slices."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from LungParcellationLib.formats import dicom
+from LungParcellationLib.formats import dicom, names
+from LungParcellationLib.formats.outputs import NODE_FILES
+from LungParcellationLib.methods.gates import summaries_among
 from LungParcellationLib.methods.motion import MOST_GATES
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import open_image
@@ -16,15 +19,51 @@ from OrganMotionLib.paths import by_numbers
 
 VOLUME_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 MOST_BYTES = 4 * 2**30
+MOST_LABELS = 32
 
 
 def read_gates(paths: Sequence[Path], progress: Progress = SILENT) -> list[Volume]:
-    """From one file or folder, or from a file a gate."""
-    if len(paths) == 1 and paths[0].is_dir():
-        folder = paths[0]
-        paths = sorted(filter(_is_volume, folder.iterdir()), key=by_numbers)
-        if not paths:
-            return dicom.read_gates(folder, check_size, progress)
+    """From one file or folder, or from a file a gate. What lies in a folder and is no gate is passed over."""
+    if len(paths) > 1 or not paths[0].is_dir():
+        return _read_files(_in_order(paths), progress)
+    if files := _gate_files(paths[0]):
+        return _without_strays(_read_files(_in_order(files), progress))
+    return _without_strays(dicom.read_gates(paths[0], check_size, progress))
+
+
+def _gate_files(folder: Path) -> list[Path]:
+    volumes = sorted(filter(_is_volume, folder.iterdir()), key=by_numbers)
+    volumes = [path for path in volumes if path.name not in NODE_FILES.values()]
+    gates = [path for path in volumes if not names.SUMMARY.search(path.name)]
+    has_other_files = any(path not in volumes and not path.name.startswith(".") for path in folder.iterdir())
+    return gates or ([] if has_other_files else volumes)
+
+
+def _in_order(paths: Sequence[Path]) -> Sequence[Path]:
+    order = names.breath_order([path.name for path in paths])
+    if order and len(order) < len(paths):
+        raise InputError("Some files are named after a phase, and others not. Keep only the gates in the folder.")
+    return [paths[number] for number in order] if order else paths
+
+
+def _without_strays(volumes: list[Volume]) -> list[Volume]:
+    """Masks, averages and MIPs, whatever they are called."""
+    images = [volume for volume in volumes if not _is_label_map(volume)] or volumes
+    summaries = summaries_among(images)
+    gates = [image for number, image in enumerate(images) if number not in summaries]
+    shapes = Counter(gate.grid.shape for gate in gates)
+    if len(shapes) > 1 and max(shapes.values()) > 2:
+        raise InputError("A volume in the folder has another size than the gates. Keep only the gates in the folder.")
+    return gates
+
+
+def _is_label_map(volume: Volume) -> bool:
+    """Its neighbouring voxels are nearly all equal, which noise rules out in a scan."""
+    sample = volume.values[::3, ::3]
+    return len(np.unique(sample[..., ::3])) <= MOST_LABELS and np.mean(sample[..., 1:] == sample[..., :-1]) > 0.9
+
+
+def _read_files(paths: Sequence[Path], progress: Progress) -> list[Volume]:
     sizes = [_size(path) for path in paths]
     check_size(sum(gates for gates, _ in sizes), sum(size for _, size in sizes))
     if len(paths) > 1 and any(gates > 1 for gates, _ in sizes):

@@ -1,23 +1,26 @@
 """Where on a patient's skin a marker follows a lesion best."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from LungParcellationLib.figures import Lesion, MarkerFigures, Site
 from LungParcellationLib.methods import matching
-from LungParcellationLib.methods.body import Body, find_body
+from LungParcellationLib.methods.body import AROUND, Body, check_inside, find_body, find_exhale
 from LungParcellationLib.methods.images import check_image
+from LungParcellationLib.methods.motion import Recall, Subject
+from LungParcellationLib.methods.parcellation import parcellate
 from LungParcellationLib.methods.skin import Skin, find_skin
+from LungParcellationLib.methods.targets import lesion_paths, shifts_along
 from LungParcellationLib.methods.template import Template, along, along_main_direction, amplitude, correlation
-from LungParcellationLib.options import MarkerOptions
+from LungParcellationLib.options import MarkerOptions, ParcellationOptions, SubjectOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.trajectory import Trajectory
 
 FOOTPRINT_MM = 15.0  # the radius of skin that a marker rests on
-LESION_MM = 5.0
-AROUND = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,28 +33,65 @@ class Advice:
     skin: Skin
     skin_maps: dict[str, np.ndarray]
     sites: dict[str, np.ndarray]
+    paths: list[Trajectory]
     figures: MarkerFigures
 
 
-def advise(
-    template: Template, image: Volume | None, lesions: np.ndarray, options: MarkerOptions, progress: Progress = SILENT
+@dataclass(frozen=True)
+class OwnScan:
+    """The one subject of a template. `follow` gives the paths of points (n, 3) at end-exhale, in the scan's order."""
+
+    exhale_gate: int
+    follow: Callable[[np.ndarray, Progress], list[Trajectory]]
+
+
+def from_scans(
+    subjects: Sequence[Subject],
+    subject_options: SubjectOptions,
+    images: Sequence[Volume],
+    lesions: np.ndarray,
+    options: MarkerOptions,
+    recall: Recall,
+    progress: Progress,
 ) -> Advice:
-    """With no `image`, the patient is the template's own subject."""
+    """Makes the template first. In a single scan, the lesions are followed as any target is."""
+    settings = replace(subject_options.only(ParcellationOptions), robustness=False)
+    gates = subjects[0].read(progress.part(0, 0.05, "Reading")) if len(subjects) == 1 else []
+    found = parcellate([subjects[0].holding(gates)] if gates else subjects, settings, recall, progress.part(0.05, 0.7))
+    motion = found.reference
+    own_scan = OwnScan(motion.exhale_gate, lambda points, part: lesion_paths(gates, motion, points, settings, part))
+    advice = advise(found.template, images, lesions, options, progress.part(0.7, 1), own_scan if gates else None)
+    verification = found.figures.verification | advice.figures.verification
+    return replace(advice, figures=replace(advice.figures, verification=verification))
+
+
+def advise(
+    template: Template,
+    images: Sequence[Volume],
+    lesions: np.ndarray,
+    options: MarkerOptions,
+    progress: Progress = SILENT,
+    own_scan: OwnScan | None = None,
+) -> Advice:
+    """`images` are the patient's one image or gates. With none, the patient is the template's own subject."""
     template.check_gates()
-    if image is None:
+    for image in images:
+        check_image(image)
+    if not images:
         match = matching.identity(template.body)
     else:
-        check_image(image)
+        image = images[find_exhale(images, progress.part(0, 0)) if len(images) > 1 else 0]
         patient = find_body(image, progress=progress.part(0, 0.1, "Finding the torso"))
-        match = matching.match_bodies(patient, template.body, progress=progress.part(0.1, 0.8, "Mapping the template"))
+        match = matching.match_bodies(patient, template.body, progress=progress.part(0.1, 0.6, "Mapping the template"))
     body, skin = match.fixed, find_skin(match.fixed)
-    if skin is None or (image is not None and find_skin(template.body) is None):
+    if skin is None or (images and find_skin(template.body) is None):
         raise InputError("The scan or the template shows no skin. Use scans whose view holds the front of the body.")
     _check_lesions(match, lesions)
 
+    moves, paths = _lesion_motion(template, match, lesions, own_scan, progress.part(0.6, 0.8, "Following the lesions"))
     progress.part(0.8, 1, "Ranking the sites")
-    around = [template.motion_at(match.carry(lesions + LESION_MM * step)) for step in AROUND]
-    inner, there = along_main_direction(np.mean(around, 0)), match.carry(skin.points)
+    inner = along_main_direction(moves)
+    there = match.carry(skin.points)
     normals = np.einsum("nab,nb->na", match.rotations(skin.points), skin.normals)
     outer = skin.averaged(along(template.motion_at(there), normals), FOOTPRINT_MM)
     progress(0.9)
@@ -81,17 +121,25 @@ def advise(
             for place, region, motion in of_lesions
         ],
         sites=[Site(**{name: values[row].item() for name, values in sites.items()}) for row in range(len(point))],
+        targets=[path.figures() for path in paths] or None,
         verification=match.checks(fit),
     )
     maps = {f"correlation_{number}": each for number, each in enumerate(correlations, 1)}
     maps |= {"region": regions, "amplitude_mm": rise, "usable": usable}
-    return Advice(body, labels, template.region_count, skin, maps, sites, figures)
+    return Advice(body, labels, template.region_count, skin, maps, sites, paths, figures)
 
 
-def check_inside(body: Body, lesions: np.ndarray) -> None:
-    inside = body.grid.holds(lesions) & (body.grid.sample(body.torso, lesions) > 0.25)
-    if not inside.all():
-        raise InputError(f"Lesion {inside.argmin() + 1} lies outside the torso. Place it on the patient's image.")
+def _lesion_motion(
+    template: Template, match: matching.Match, lesions: np.ndarray, own_scan: OwnScan | None, progress: Progress
+) -> tuple[np.ndarray, list[Trajectory]]:
+    """[subject, gate, direction, lesion] in mm from end-exhale; and the paths, if they are the patient's own."""
+    there = match.carry(lesions)
+    if own_scan is None:
+        return template.motion_at(there), []
+    paths = own_scan.follow(there, progress)
+    shifts = shifts_along(paths, own_scan.exhale_gate)
+    moved = lesions + np.roll(shifts, own_scan.exhale_gate, 0)
+    return shifts.swapaxes(1, 2)[None], [replace(path, positions=moved[:, n]) for n, path in enumerate(paths)]
 
 
 def _check_lesions(match: matching.Match, lesions: np.ndarray) -> None:

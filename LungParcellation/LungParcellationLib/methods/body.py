@@ -10,6 +10,7 @@ from scipy import ndimage
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration import smooth
 
 USUAL_VOXEL_MM = 4.0
@@ -20,6 +21,9 @@ WALL_SHARE = 0.27  # lower, since MR shows muscle dark
 THINNEST_MM = 10  # couch shells, blankets and leads are thinner
 WIDEST_GAP_MM = 14  # in a body wall, where MR shows ribs and muscle dark
 MARGIN_MM = 16  # around the torso, for the skin to move into
+LEAST_LUNG_SHARE = 0.02  # of the torso
+EXHALE_TIE = 0.08  # of the air that a breath draws in: the lungs rest this long at end-exhale
+AROUND = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
 
 
@@ -32,6 +36,10 @@ class Body:
     torso: np.ndarray
     lungs: np.ndarray
     seen: np.ndarray
+
+    @property
+    def has_lungs(self) -> bool:
+        return bool(self.lungs.sum() > LEAST_LUNG_SHARE * self.torso.sum())
 
     def centre(self, mask: np.ndarray) -> np.ndarray:
         return self.grid.points_at(np.argwhere(mask).mean(0))
@@ -85,13 +93,36 @@ def find_body(volume: Volume, voxel: float | None = None, progress: Progress = S
 
 
 def find_exhale(gates: Sequence[Volume], progress: Progress = SILENT) -> int:
-    """The gate with the least air within the torso."""
-    body, air = find_body(gates[0], progress=progress.part(0, 0.3)), []
+    """Of the gates with about the least air within the torso, the one whose air lies highest, as its diaphragm does."""
+    body = find_body(gates[0], progress=progress.part(0, 0.3))
     inner = ndimage.binary_erosion(body.torso, IN_SLICE, iterations=2, border_value=1)
-    for number, gate in enumerate(gates):
-        progress(0.3 + 0.7 * number / len(gates))
-        air.append(np.clip(1.5 - tissue_share(gate.on(body.grid).values)[inner] / TISSUE_SHARE / 1.25, 0, 1).sum())
-    return int(np.argmin(air))
+
+    def air_by_slice(gate: Volume) -> np.ndarray:
+        share = tissue_share(gate.on(body.grid).values)
+        return (np.clip(1.5 - share / TISSUE_SHARE / 1.25, 0, 1) * inner).sum((1, 2), dtype=float)
+
+    profiles = np.array(map_threads(air_by_slice, gates, progress.part(0.3, 1)))
+    air = profiles.sum(1)
+    heights = profiles @ body.grid.positions(2) / np.maximum(air, 1e-9)
+    return int(np.argmax(np.where(air <= air.min() + EXHALE_TIE * np.ptp(air), heights, -np.inf)))
+
+
+def solid_part(volume: Volume) -> Volume:
+    """A mask of where a registration is judged: the torso, or the whole of an image that shows none."""
+    try:
+        body = find_body(volume)
+    except InputError:
+        return Volume(np.ones_like(volume.values, bool), volume.ijk_to_ras)
+    around = tuple(slice(-1, count + 1) for count in body.grid.shape)
+    return Volume(np.pad(body.torso, 1), body.grid.cropped(around).ijk_to_ras)
+
+
+def check_inside(body: Body, points: np.ndarray, what: str = "Lesion") -> None:
+    """A marker on the skin counts as inside."""
+    near = points[:, None] + body.grid.voxel_mm * AROUND
+    inside = body.grid.holds(points) & (body.grid.sample(body.torso, near).max(1) > 0.25)
+    if not inside.all():
+        raise InputError(f"{what} {inside.argmin() + 1} lies outside the torso. Place it on the patient's image.")
 
 
 def nearest_within(mask: np.ndarray) -> tuple[np.ndarray, ...]:

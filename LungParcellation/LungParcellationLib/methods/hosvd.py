@@ -15,6 +15,7 @@ MODES = ("subject", "gate", "direction")
 class Hosvd:
     def __init__(self, tensor: np.ndarray, progress: Progress = SILENT) -> None:
         self.shape, self._unfolded = tensor.shape[:3], tensor.reshape(-1, tensor.shape[3])
+        self.voxels = tensor.shape[3]
         self._gram = np.zeros((len(self._unfolded),) * 2)
         for part in chunks(tensor.shape[3], 8192):  # short sums in single precision, added in double
             progress(part.start / tensor.shape[3])
@@ -28,13 +29,20 @@ class Hosvd:
             gram = np.einsum(traces[mode], gram.reshape(self.shape * 2))
         return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
 
-    def patterns(self, count: int, kept: np.ndarray | bool = True) -> np.ndarray:
-        """[pattern, subject, gate, direction]: the leading right singular vectors of the part that is `kept`."""
-        rows = np.flatnonzero(np.broadcast_to(kept, self.shape))
-        vectors = np.linalg.eigh(self._gram[np.ix_(rows, rows)])[1][:, ::-1][:, :count].T
-        patterns = np.zeros((len(vectors), len(self._gram)), np.float32)
-        patterns[:, rows] = vectors * np.sign(vectors[range(len(vectors)), np.abs(vectors).argmax(1)])[:, None]
-        return patterns.reshape(-1, *self.shape)
+    def patterns(self, count: int, weights: np.ndarray | bool = True) -> np.ndarray:
+        """[pattern, subject, gate, direction]: the leading right singular vectors, of the weighted tensor."""
+        scales = np.sqrt(np.broadcast_to(weights, self.shape).ravel().astype(float))
+        vectors = np.linalg.eigh(self._gram * np.outer(scales, scales))[1][:, ::-1]
+        vectors = vectors[:, : min(count, np.count_nonzero(scales))].T
+        signs = np.sign(vectors[range(len(vectors)), np.abs(vectors).argmax(1)])
+        return (vectors * signs[:, None] * scales).astype(np.float32).reshape(-1, *self.shape)
+
+    def mean_patterns(self, count: int, weights: np.ndarray | bool = True) -> np.ndarray:
+        """Likewise, of the weighted sum over the subjects, in which each one's own errors count for little."""
+        scales = np.broadcast_to(weights, self.shape).reshape(self.shape[0], -1).astype(float)
+        summing = np.hstack([np.diag(own) for own in scales])
+        vectors = np.linalg.eigh(summing @ self._gram @ summing.T)[1][:, ::-1][:, :count].T
+        return (vectors @ summing).astype(np.float32).reshape(-1, *self.shape)
 
     def coefficients(self, patterns: np.ndarray) -> np.ndarray:
         """[pattern, voxel]: the left singular vectors, each times its singular value."""

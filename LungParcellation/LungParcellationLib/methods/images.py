@@ -1,12 +1,16 @@
-"""Whether an image can be a CT or MR volume."""
+"""Whether an image can be a CT or MR volume, and parts of one."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.geometry import Grid, Volume
 
 LONGEST_MM = 2500
 SHORTEST_MM = 12
+
+Box = tuple[slice, ...]
 
 
 def check_image(image: Volume) -> None:
@@ -22,3 +26,25 @@ def check_image(image: Volume) -> None:
         raise InputError("An image holds values that are not numbers (NaN). Replace them with the background's.")
     if least == most:
         raise InputError("An image is blank. Choose another, or leave that gate out.")
+
+
+def box_around(grid: Grid, points: np.ndarray, margin_mm: float) -> Box:
+    """The voxels that hold points (..., 3) with this margin, as far as the grid reaches. It is never empty."""
+    places = grid.places(points).reshape(3, -1)
+    margin = margin_mm / grid.array_spacing
+    low = np.clip(np.floor(places.min(1) - margin), 0, np.subtract(grid.shape, 1))
+    high = np.clip(np.ceil(places.max(1) + margin) + 1, low + 1, grid.shape)
+    return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
+
+
+def cropped(volume: Volume, box: Box) -> Volume:
+    return Volume(volume.values[box], volume.grid.cropped(box).ijk_to_ras)
+
+
+def corners(grid: Grid) -> np.ndarray:
+    """(8, 3): the centres of the corner voxels."""
+    return grid.to_ras(np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(grid.size) - 1.0))
+
+
+def on_one_grid(gates: Sequence[Volume], grid: Grid) -> list[Volume]:
+    return [gate if gate.grid.equals(grid) else gate.on(grid) for gate in gates]

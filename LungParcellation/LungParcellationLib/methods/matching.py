@@ -1,6 +1,6 @@
 """Which point of one torso is which of another, across subjects and modalities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,9 @@ SMOOTHNESS = 0.3
 VOXELS_ALONG = 48
 ROTATION_MM = 20.0
 LEAST_OVERLAP = {"torso": 0.8, "lungs": 0.5}
+# The half turns that a wrong patient position makes, as the array axes that they reverse.
+TURNS = {"head for feet": (0, 2), "prone for supine": (1, 2), "head for feet and prone for supine": (0, 1)}
+TURN_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Match:
     fixed: Body
     moving: Body
     field: Volume
+    orientation: Check | None = None
 
     def carry(self, points: np.ndarray) -> np.ndarray:
         return points + self.field.at(points)
@@ -46,25 +50,33 @@ class Match:
         left, _, right = np.linalg.svd(deformation)
         return coarse.grid.sample(left @ right, points)
 
-    def figures(self) -> MatchFigures:
-        fixed, points = self.fixed, self.fixed.grid.points()
-        shared, there, figures = self.sees(points) & fixed.seen, self.carry(points), {}
+    def overlaps(self) -> tuple[dict[str, float], np.ndarray]:
+        """The Dice overlap of torso and lungs where both scans see, and that place as a mask."""
+        points = self.fixed.grid.points()
+        shared = self.sees(points) & self.fixed.seen
+        there = self.carry(points)[shared]
+        dice = {}
         for name in LEAST_OVERLAP:
-            own = getattr(fixed, name)[shared]
-            other = self.moving.grid.sample(getattr(self.moving, name), there)[shared] > 0.5
-            figures[f"{name}_overlap"] = float((2 * (own & other).sum() + 1e-9) / (own.sum() + other.sum() + 1e-9))
-        folded = jacobian(self.field)[fixed.torso] <= 0
-        seen = shared[fixed.torso]
+            own = getattr(self.fixed, name)[shared]
+            other = self.moving.grid.sample(getattr(self.moving, name), there) > 0.5
+            dice[name] = float((2 * (own & other).sum() + 1e-9) / (own.sum() + other.sum() + 1e-9))
+        return dice, shared
+
+    def figures(self) -> MatchFigures:
+        dice, shared = self.overlaps()
         return MatchFigures(
-            **figures, match_folded_percent=100 * float(folded.mean()), seen_percent=100 * float(seen.mean())
+            torso_overlap=dice["torso"],
+            lungs_overlap=dice["lungs"],
+            match_folded_percent=100 * float(np.mean(jacobian(self.field)[self.fixed.torso] <= 0)),
+            seen_percent=100 * float(shared[self.fixed.torso].mean()),
         )
 
     def checks(self, figures: MatchFigures) -> dict[str, Check]:
         overlaps = {"torso": figures.torso_overlap}
-        if _has_lungs(self.fixed) or _has_lungs(self.moving):
+        if self.fixed.has_lungs or self.moving.has_lungs:
             overlaps["lungs"] = figures.lungs_overlap
         seen = Check(measure="Percent of the torso that both scans show", value=figures.seen_percent, least=10)
-        return {"seen": seen} | {
+        return {"seen": seen, **({"orientation": self.orientation} if self.orientation else {})} | {
             name: Check(measure=f"Dice overlap of the matched {name}", value=overlap, least=LEAST_OVERLAP[name])
             for name, overlap in overlaps.items()
         }
@@ -77,27 +89,53 @@ def identity(body: Body) -> Match:
 def match_bodies(fixed: Body, moving: Body, recall: Recall = compute_anew, progress: Progress = SILENT) -> Match:
     inputs = [each for body in (fixed, moving) for each in (body.image, body.torso, body.grid.ijk_to_ras)]
     with serial_blas():
-        field = recall(inputs, lambda: _field(fixed, moving, progress))
-    match = Match(fixed, moving, Volume(field, fixed.grid.ijk_to_ras))
+        orientation = None
+        if fixed.has_lungs and moving.has_lungs:
+            orientation = _orientation(fixed, moving, recall, inputs, progress.part(0, 0.4))
+        field = recall(inputs, lambda: _field(fixed, moving, progress.part(0.4, 1)))
+    match = Match(fixed, moving, Volume(field, fixed.grid.ijk_to_ras), orientation)
     for check in match.checks(match.figures()).values():
         check.required("The two torsos could not be matched. Check that both show the chest, the right way up.")
     return match
-
-
-def _has_lungs(body: Body) -> bool:
-    return bool(body.lungs.sum() > 0.02 * body.torso.sum())
 
 
 def _outlines(body: Body) -> Volume:
     return Volume(np.moveaxis(np.array([body.torso, body.lungs], np.float32), 0, -1), body.grid.ijk_to_ras)
 
 
-def _field(fixed: Body, moving: Body, progress: Progress) -> np.ndarray:
-    grid, part = fixed.grid, "lungs" if _has_lungs(fixed) and _has_lungs(moving) else "torso"
+def _affine(fixed: Body, moving: Body, progress: Progress) -> np.ndarray:
+    part = "lungs" if fixed.has_lungs and moving.has_lungs else "torso"
     between_centres = moving.centre(getattr(moving, part)) - fixed.centre(getattr(fixed, part))
     shifts = [between_centres + np.array([0, 0, start]) for start in STARTS_MM]
-    affine = fit_affine(_outlines(fixed), _outlines(moving), shifts, progress.part(0, 0.2))
+    return fit_affine(_outlines(fixed), _outlines(moving), shifts, progress)
 
+
+def _orientation(fixed: Body, moving: Body, recall: Recall, inputs: list[np.ndarray], progress: Progress) -> Check:
+    """Lungs are wide below, and reach lowest behind the heart. So they fit best the right way round.
+
+    This is judged before any bending, which can make any lung look like any other.
+    """
+
+    def overlap(axes: tuple[int, ...], part: Progress) -> float:
+        turned = replace(moving, **{name: np.flip(getattr(moving, name), axes) for name in ("torso", "lungs", "seen")})
+        points = fixed.grid.points()
+        field = Volume(transformed(_affine(fixed, turned, part), points) - points, fixed.grid.ijk_to_ras)
+        return Match(fixed, turned, field).overlaps()[0]["lungs"]
+
+    def overlaps() -> np.ndarray:
+        return np.array([*map(overlap, [(), *TURNS.values()], progress.parts(1 + len(TURNS)))])
+
+    given, *turned = recall([*inputs, "turned"], overlaps)
+    measure = "Overlap of the lungs as they lie, less that of the best half turn"
+    return Check(measure=measure, value=float(given - max(turned)), least=-TURN_TOLERANCE).required(
+        f"The two torsos could not be matched: one is labelled {[*TURNS][int(np.argmax(turned))]}. "
+        "Correct the patient position in its header, or turn it in the Transforms module."
+    )
+
+
+def _field(fixed: Body, moving: Body, progress: Progress) -> np.ndarray:
+    grid = fixed.grid
+    affine = _affine(fixed, moving, progress.part(0, 0.2))
     points = grid.points()
     there = transformed(affine, points)
     # The couch goes, and bone and fat are capped, so that what is left looks alike in CT and MR.

@@ -1,26 +1,31 @@
 """One subject's breathing: where each point of the end-exhale gate goes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from LungParcellationLib.figures import MotionFigures
+from LungParcellationLib.methods import checks
 from LungParcellationLib.methods.body import Body, find_body, find_exhale, floored_at_air
-from LungParcellationLib.methods.images import check_image
-from LungParcellationLib.options import SubjectOptions
+from LungParcellationLib.methods.gates import breathing_states, goes_one_way, order_check, summaries_among
+from LungParcellationLib.methods.images import box_around, check_image
+from LungParcellationLib.methods.ready import PointMap, given_fields
+from LungParcellationLib.options import ScanOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.geometry import Volume
-from OrganMotionLib.methods.parallel import chunks, map_threads, serial_blas
-from OrganMotionLib.methods.registration import jacobian, register
+from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.parallel import map_threads, serial_blas
+from OrganMotionLib.methods.registration import jacobian, quality, register, register_gates
 
 MOST_GATES = 64
 WORKING_VOXELS = 1_000_000
 LEAST_MOTION_MM = 1.0
+DEEPEST_BREATH_MM = 60.0
+INVERSE_STEPS = 20
 
-PointMap = Callable[[np.ndarray], np.ndarray]
 # Gives the array that was once computed from these inputs, or computes it.
 Recall = Callable[[Sequence[object], Callable[[], np.ndarray]], np.ndarray]
 
@@ -36,23 +41,52 @@ class Subject:
     read: Callable[[Progress], Sequence[Volume]]
     transforms: Sequence[tuple[PointMap, PointMap]] = ()
 
+    def holding(self, gates: Sequence[Volume]) -> "Subject":
+        """With its gates already read."""
+        return replace(self, read=lambda _progress: gates)
+
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """`fields` is (gate, k, j, i, 3) on the body's grid, from end-exhale onwards through the breath."""
+    """`fields` is (gate, k, j, i, 3) on the body's grid, from end-exhale onwards through the breath.
+
+    `compared_mm` is the voxel at which the gates were registered; 0 if the motion was given.
+    """
 
     body: Body
     fields: np.ndarray
     exhale_gate: int
+    compared_mm: float = 0.0
+    verification: dict[str, Check] = field(default_factory=dict)
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """(gate, n, 3): how far points (n, 3) have moved."""
-        return np.array([self.body.grid.sample(field, points) for field in self.fields])
+        box = box_around(self.body.grid, points, 0)
+        return np.array([self.body.grid.cropped(box).sample(each[box], points) for each in self.fields])
 
+    def to_exhale(self, points: np.ndarray, gate: int) -> np.ndarray:
+        """The x with x + u(x) = points (n, 3) of the scan's `gate`, by damped fixed-point iteration."""
+        box = box_around(self.body.grid, points, DEEPEST_BREATH_MM)
+        grid = self.body.grid.cropped(box)
+        shifts = self.fields[gate - self.exhale_gate][box].astype(np.float32)
+        origins = points
+        for _ in range(INVERSE_STEPS if gate != self.exhale_gate else 0):
+            origins = origins + 0.5 * (points - origins - grid.sample(shifts, origins))
+        return origins
+
+    def in_scan_order(self, values: np.ndarray) -> np.ndarray:
+        return np.roll(values, self.exhale_gate, 0)
+
+    @cached_property
+    def states(self) -> np.ndarray:
+        """(gate, 3): see `breathing_states`."""
+        return breathing_states(self.fields[:, ::2, ::2, ::2][:, self.body.torso[::2, ::2, ::2]])
+
+    @cached_property
     def figures(self) -> MotionFigures:
-        grid, torso = self.body.grid, self.body.torso
-        lengths = [np.linalg.norm(field[torso].astype(np.float32), axis=1) for field in self.fields[1:]]
-        folded = [(jacobian(Volume(each, grid.ijk_to_ras))[torso] <= 0).mean() for each in self.fields]
+        torso = self.body.torso
+        lengths = [np.linalg.norm(each[torso].astype(np.float32), axis=1) for each in self.fields[1:]]
+        folded = [(jacobian(Volume(each, self.body.grid.ijk_to_ras))[torso] <= 0).mean() for each in self.fields[1:]]
         return MotionFigures(
             gates=len(self.fields),
             exhale_gate=self.exhale_gate,
@@ -60,9 +94,9 @@ class Motion:
             folded_percent=100 * float(max(folded)),
         )
 
-
-def folding(percent: float) -> Check:
-    return Check(measure="Percent of the torso in which the field folds", value=percent)
+    @property
+    def is_one_way(self) -> bool:
+        return goes_one_way(self.states)
 
 
 def through_breath(values: np.ndarray, count: int) -> np.ndarray:
@@ -76,7 +110,7 @@ def through_breath(values: np.ndarray, count: int) -> np.ndarray:
 
 def estimate_motion(
     subject: Subject,
-    options: SubjectOptions,
+    options: ScanOptions,
     exhale: int = -1,
     recall: Recall = compute_anew,
     progress: Progress = SILENT,
@@ -85,13 +119,21 @@ def estimate_motion(
     _check(gates, subject, exhale, progress.part(0.1, 0.1))
     if exhale < 0:
         exhale = find_exhale(gates, progress.part(0.1, 0.15))
-    body = find_body(gates[exhale], options.spacing, progress.part(0.15, 0.2))
+    body = find_body(gates[exhale], options.spacing, progress.part(0.15, 0.17))
     order = np.roll(np.arange(len(gates)), -exhale).tolist()
-    if subject.transforms:
-        fields = _given_fields([gates[n] for n in order], [subject.transforms[n] for n in order], body, progress)
-    else:
-        fields = _registered_fields([gates[n] for n in order], body, options, recall, progress.part(0.2, 1))
-    return Motion(body, np.array([np.zeros_like(fields[0]), *fields]), exhale)
+    gates = [gates[number] for number in order]
+    working = _working_grid(body, gates[0])
+    with serial_blas():
+        images = map_threads(lambda gate: floored_at_air(gate.on(working)), gates, progress.part(0.17, 0.2))
+        if subject.transforms:
+            fields = given_fields(gates, [subject.transforms[n] for n in order], body, progress.part(0.2, 0.85))
+        else:
+            fields = _registered_fields(gates, images, body, options, recall, progress.part(0.2, 0.85))
+        compared_mm = 0.0 if subject.transforms else working.voxel_mm
+        motion = Motion(body, np.array([np.zeros_like(fields[0]), *fields]), exhale, compared_mm)
+        if motion.figures.motion_mm < LEAST_MOTION_MM:
+            raise InputError("No breathing was found: the gates are alike. Choose the gates of a 4D scan.")
+        return replace(motion, verification=_verified(motion, images, options, recall, progress.part(0.85, 1)))
 
 
 def _check(gates: Sequence[Volume], subject: Subject, exhale: int, progress: Progress) -> None:
@@ -106,64 +148,77 @@ def _check(gates: Sequence[Volume], subject: Subject, exhale: int, progress: Pro
         check_image(gate)
         if not gates[0].grid.holds(np.mean(gate.grid.bounds, 0)):
             raise InputError("The gates do not show the same place. Choose the gates of one scan.")
+    if summaries := summaries_among(gates):
+        raise InputError(f"Gate {summaries[0]} is an average or a MIP of the others. Leave it out.")
+
+
+def _working_grid(body: Body, gate: Volume) -> Grid:
+    budget = (1000 * body.grid.voxel_ml * body.torso.size / WORKING_VOXELS) ** (1 / 3)
+    return body.grid.with_voxel(max(budget, min(gate.grid.voxel_mm, body.grid.voxel_mm)))
 
 
 def _registered_fields(
-    gates: Sequence[Volume], body: Body, options: SubjectOptions, recall: Recall, progress: Progress
-) -> list[np.ndarray]:
-    budget = (1000 * body.grid.voxel_ml * body.torso.size / WORKING_VOXELS) ** (1 / 3)
-    working = body.grid.with_voxel(max(budget, min(gates[0].grid.voxel_mm, body.grid.voxel_mm)))
-    fixed, points = floored_at_air(gates[0].on(working)), working.points()
-    fixed_seen, parts = gates[0].grid.holds(points), progress.side_by_side([1] * (len(gates) - 1))
+    gates: Sequence[Volume],
+    images: Sequence[Volume],
+    body: Body,
+    options: ScanOptions,
+    recall: Recall,
+    progress: Progress,
+) -> np.ndarray:
+    def compute() -> np.ndarray:
+        points = images[0].grid.points()
+        seen = np.logical_and.reduce([gate.grid.holds(points) for gate in gates])
+        fields = register_gates(
+            images[0],
+            images[1:],
+            method=options.method,
+            smoothness=options.smoothness,
+            weight=None if seen.all() else seen,
+            progress=progress,
+        )
+        return np.array([each.on(body.grid).values for each in fields], np.float16)
 
-    def field_of(number: int) -> np.ndarray:
-        own, gate = parts[number], gates[number + 1]
-        own(0)
-        moving, seen = floored_at_air(gate.on(working)), fixed_seen & gate.grid.holds(points)
+    placements = [images[0].ijk_to_ras, body.grid.ijk_to_ras, body.grid.shape]
+    return recall([*(image.values for image in images), *placements, options.method, options.smoothness], compute)
+
+
+def _verified(
+    motion: Motion, images: Sequence[Volume], options: ScanOptions, recall: Recall, progress: Progress
+) -> dict[str, Check]:
+    """Every gate's match; and the worst gate registered the other way round, to see whether that leads back."""
+    placement = motion.body.grid.ijk_to_ras
+    torso = Volume(motion.body.torso, placement)
+
+    def correlation(gate: int, is_registered: bool = True) -> float:
+        shifts = Volume(motion.fields[gate], placement) if is_registered else None
+        return quality.match_of(images[0], images[gate], shifts).correlation(torso)
+
+    matches = map_threads(correlation, range(1, len(images)), progress.part(0, 0.3))
+    worst = int(np.argmin(matches)) + 1
+    found = {"match": checks.match(min(matches)), "folding": checks.folding(motion.figures.folded_percent)}
+    if motion.compared_mm:
 
         def compute() -> np.ndarray:
-            field = register(
-                fixed,
-                moving,
-                method=options.method,
-                smoothness=options.smoothness,
-                weight=None if seen.all() else seen,
-                shape=body.grid.shape,
-                progress=own,
+            part = progress.part(0.3, 0.95)
+            back = register(
+                images[worst], images[0], method=options.method, smoothness=options.smoothness, progress=part
             )
-            return field.values.astype(np.float16)
+            return back.on(motion.body.grid).values.astype(np.float16)
 
-        images = [fixed.values, moving.values, working.spacing]
-        field = recall([*images, body.grid.shape, options.method, options.smoothness], compute)
-        own(1)
-        return field
+        inputs = [images[worst].values, images[0].values, images[0].ijk_to_ras, placement, torso.grid.shape]
+        backward = Volume(recall([*inputs, options.method, options.smoothness], compute), placement)
+        errors = quality.inverse_consistency(Volume(motion.fields[worst], placement), backward)
+        found["inverse_consistency"] = checks.consistency(errors[torso.values], motion.compared_mm)
+        way_out = "Check that all gates are of one scan. If they are noisy, raise the smoothness."
+    else:
+        gain = min(matches) - correlation(worst, is_registered=False)
+        found["gain"] = Check(measure="Correlation that the ready transforms add", value=gain, least=-0.02)
+        way_out = "Check that the ready transforms belong to this scan."
+    checks.require(found, f"Gate {(worst + motion.exhale_gate) % len(images)} could not be matched.", way_out)
 
-    with serial_blas():
-        return map_threads(field_of, range(len(parts)))
-
-
-def _given_fields(
-    gates: Sequence[Volume], transforms: Sequence[tuple[PointMap, PointMap]], body: Body, progress: Progress
-) -> list[np.ndarray]:
-    """Transforms may start at any gate and point either way. The images tell which way."""
-
-    def moved(points: np.ndarray, gate: int, way: int) -> np.ndarray:
-        parts = []
-        for part in chunks(len(points), 10_000):
-            progress(0.2 + 0.8 * gate / len(gates))
-            parts.append(transforms[gate][way](points[part]))
-        return np.vstack(parts)
-
-    def misfit(way: int) -> float:
-        common = moved(probes, 0, 1 - way)
-        read = [gate.at(moved(common, n, way)) for n, gate in enumerate(gates)]
-        return float(np.std(read, 0).mean())
-
-    points = body.grid.points().reshape(-1, 3)
-    probes = points[np.random.default_rng(0).choice(np.flatnonzero(body.torso), 5000)]
-    way = min((0, 1), key=misfit)
-    common = moved(points, 0, 1 - way)
-    fields = [(moved(common, n, way) - points).reshape(*body.grid.shape, 3) for n in range(1, len(gates))]
-    if not all(np.abs(field).max() < 500 for field in fields):
-        raise InputError("A transform moves points by more than 500 mm, or to no number. Register the gates again.")
-    return [field.astype(np.float16) for field in fields]
+    depth = motion.in_scan_order(np.abs(motion.states[:, 0] - motion.states[0, 0]))
+    found["order"] = order_check(motion.states).required(
+        "The gates are not in the order of one breath: their depths are "
+        f"{', '.join(f'{share:.0%}' for share in depth / depth.max())}. Name or list them in the order of the breath."
+    )
+    return found

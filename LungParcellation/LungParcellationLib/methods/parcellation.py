@@ -1,20 +1,18 @@
 """From a cohort's gates to motion regions, with the paper's tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from LungParcellationLib.figures import RegionFigures
-from LungParcellationLib.methods import hosvd, interfaces, kmeans
+from LungParcellationLib.methods import checks, hosvd, interfaces
 from LungParcellationLib.methods.motion import (
-    LEAST_MOTION_MM,
     Motion,
     Recall,
     Subject,
     compute_anew,
     estimate_motion,
-    folding,
 )
 from LungParcellationLib.methods.robustness import Table, as_table, jaccard_tables
 from LungParcellationLib.methods.skin import Skin, find_skin
@@ -27,15 +25,17 @@ from LungParcellationLib.methods.template import (
     correlation,
 )
 from LungParcellationLib.methods.tensor import motion_tensor
-from LungParcellationLib.options import ParcellationOptions
+from LungParcellationLib.options import CLUSTERINGS, ParcellationOptions
 from OrganMotionLib.errors import InputError, blaming
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 
 
 @dataclass(frozen=True, eq=False)
 class Parcellation:
     template: Template
+    certainty: Volume
     reference: Motion
     skin: Skin | None
     skin_maps: dict[str, np.ndarray]
@@ -60,14 +60,19 @@ def parcellate(
             part = progress.part(0.75 * number / count, 0.75 * (number + 1) / count, f"Subject {number + 1} of {count}")
             with blaming(f"Subject {number + 1}", count > 1):
                 motions.append(estimate_motion(subject, options, int(exhale), recall, part))
-                rows.append({"subject": number + 1, **(own := motions[-1].figures()).written()})
-                if own.motion_mm < LEAST_MOTION_MM:
-                    raise InputError("No breathing was found: the gates are alike. Choose the gates of a 4D scan.")
+                rows.append({"subject": number + 1, **motions[-1].figures.written()})
+                if motions[-1].is_one_way != motions[0].is_one_way:
+                    raise InputError(
+                        "Its gates and the first subject's are not sorted alike: one scan goes round a breath, and "
+                        "the other only one way. Sort all scans by phase."
+                    )
         sizes = [motion.body.torso.sum() * motion.body.grid.voxel_ml for motion in motions]
         reference = (options.reference_subject or int(np.argmax(sizes)) + 1) - 1
         tensor, fits = motion_tensor(motions, reference, recall, progress.part(0.75, 0.88, "Matching the subjects"))
         subjects_table = as_table([row | fit.written() for row, fit in zip(rows, fits, strict=True)])
-        return _analyse(tensor, motions[reference], reference, subjects_table, options, progress.part(0.88, 1))
+        found = _analyse(tensor, motions[reference], reference, subjects_table, options, progress.part(0.88, 1))
+    verification = checks.worst_of(motion.verification for motion in motions)
+    return replace(found, figures=replace(found.figures, verification=verification))
 
 
 def _analyse(
@@ -83,7 +88,11 @@ def _analyse(
     patterns = decomposition.patterns(MOST_PATTERNS)
     coefficients = decomposition.coefficients(patterns)
     features = coefficients[: options.truncation]
-    clusters = kmeans.cluster(features, count, options.seed, progress.part(0.1, 0.2, "Clustering"))
+    cluster = CLUSTERINGS[options.clustering].load()
+    partition = cluster(decomposition, options, progress=progress.part(0.1, 0.2, "Clustering"))
+    clusters = partition.labels
+    certainties = np.zeros(body.grid.shape, np.float32)
+    certainties[body.torso] = partition.certainty
     sizes = np.bincount(clusters, minlength=count)
     if not sizes.all():
         raise InputError(f"The motion does not fall into {count} regions. Ask for fewer.")
@@ -94,6 +103,7 @@ def _analyse(
     regions = (np.argsort(order)[clusters] + 1).astype(np.uint8)
     template = Template(body, regions, coefficients.astype(np.float16), patterns, int(subjects["gates"].min()))
 
+    certainty = (np.bincount(clusters, partition.certainty) / sizes)[order]
     numbers, spectrum = np.arange(count) + 1, decomposition.spectrum()
     energy = np.cumsum(spectrum**2) / (spectrum**2).sum()
     shown = slice(MOST_PATTERNS)
@@ -104,15 +114,18 @@ def _analyse(
             "singular_value": spectrum[shown],
             "cumulative_percent": 100 * energy[shown],
         },
-        "regions": {"region": numbers, "volume_ml": sizes[order] * body.grid.voxel_ml, "motion_mm": reaches[order]},
+        "regions": {
+            "region": numbers,
+            "volume_ml": sizes[order] * body.grid.voxel_ml,
+            "motion_mm": reaches[order],
+            "certainty": certainty,
+        },
         "coefficients": as_table([{"region": n, **_spread(features[:, regions == n])} for n in numbers]),
     }
     skin = find_skin(body)
     skin_maps = _describe_skin(template, skin, tables) if skin else {}
     if options.robustness:
-        tables |= jaccard_tables(
-            decomposition, tensor, regions - 1, options, progress.part(0.3, 1, "Testing robustness")
-        )
+        tables |= jaccard_tables(tensor, regions - 1, options, progress.part(0.3, 1, "Testing robustness"))
 
     def least_jaccard(trial: str) -> float | None:
         table = tables.get(f"jaccard_{trial}")
@@ -130,15 +143,15 @@ def _analyse(
         explained_percent=100 * float(energy[len(features) - 1]),
         singular_values={mode: decomposition.spectrum(mode)[shown].tolist() for mode in ("voxel", *hosvd.MODES)},
         region_motion_mm=reaches[order].tolist(),
+        region_certainty=certainty.tolist(),
         section_point=body.grid.points()[body.torso][reach > np.percentile(reach, 97)].mean(0).tolist(),
         has_skin=skin is not None,
         has_correlations="correlations" in tables,
         least_jaccard_subjects=least_jaccard("subjects"),
         least_jaccard_gates=least_jaccard("gates"),
         least_jaccard_truncation=least_jaccard("truncation"),
-        verification={"folding": folding(float(subjects["folded_percent"].max()))},
     )
-    return Parcellation(template, motion, skin, skin_maps, tables, figures)
+    return Parcellation(template, Volume(certainties, body.grid.ijk_to_ras), motion, skin, skin_maps, tables, figures)
 
 
 def _spread(features: np.ndarray) -> dict[str, float]:

@@ -6,16 +6,19 @@ import numpy as np
 from scipy import ndimage
 
 from LungParcellationLib.figures import PetFigures
-from LungParcellationLib.methods import tomography
-from LungParcellationLib.methods.advice import check_inside
+from LungParcellationLib.methods import recovery, tomography
 from LungParcellationLib.methods.body import Body
-from LungParcellationLib.methods.motion import Motion, through_breath
-from LungParcellationLib.methods.parcellation import Parcellation
-from LungParcellationLib.options import PetOptions
+from LungParcellationLib.methods.motion import Motion, Recall, Subject, compute_anew, through_breath
+from LungParcellationLib.methods.parcellation import Parcellation, parcellate
+from LungParcellationLib.methods.targets import lesion_paths, shifts_along
+from LungParcellationLib.options import ParcellationOptions, PetOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import plain
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration import invert, warp
+from OrganMotionLib.methods.trajectory import Trajectory
 
 VOXEL_MM = 3.0
 LUNG_UPTAKE, TISSUE_UPTAKE = 0.5, 1.0
@@ -32,24 +35,31 @@ class Study:
     sites: dict[str, np.ndarray]
     recovery: dict[str, np.ndarray]
     traces: dict[str, np.ndarray]
+    paths: list[Trajectory]
     figures: PetFigures
 
 
 def study(
-    parcellation: Parcellation,
+    subject: Subject,
     options: PetOptions,
     lesions: np.ndarray | None = None,
     own_sites: np.ndarray | None = None,
+    recall: Recall = compute_anew,
     progress: Progress = SILENT,
 ) -> Study:
     """With a marker in each region, and at each of `own_sites`.
 
     Organs that slide have no skin of their own. Their marker goes on the front, where the skin follows them best.
     """
+    gates = subject.read(progress.part(0, 0.05, "Reading"))
+    settings = replace(options.only(ParcellationOptions), robustness=False)
+    parcellation = parcellate([subject.holding(gates)], settings, recall, progress.part(0.05, 0.45))
     parcellation.template.check_gates()
     motion = parcellation.reference
     sites = _sites(parcellation, own_sites)
-    found = simulate(motion, default_lesions(motion.body) if lesions is None else lesions, sites, options, progress)
+    lesions = default_lesions(motion.body) if lesions is None else lesions
+    paths = lesion_paths(gates, motion, lesions, options, progress.part(0.45, 0.5, "Following the lesions"))
+    found = simulate(motion, paths, sites, options, progress.part(0.5, 1))
     regions = parcellation.tables["regions"]
     without_skin = regions["region"][regions["skin_percent"] == 0].tolist()
     figures = replace(found.figures, regions_without_skin=without_skin, verification=parcellation.figures.verification)
@@ -57,16 +67,20 @@ def study(
 
 
 def simulate(
-    motion: Motion, lesions: np.ndarray, sites: dict[str, np.ndarray], options: PetOptions, progress: Progress = SILENT
+    motion: Motion,
+    paths: list[Trajectory],
+    sites: dict[str, np.ndarray],
+    options: PetOptions,
+    progress: Progress = SILENT,
 ) -> Study:
     body, count = motion.body, options.pet_gates
-    check_inside(body, lesions)
+    lesions = np.array([path.positions for path in paths])[:, motion.exhale_gate]
     if len(options.lesion_diameters) not in (0, 1, len(lesions)):
         raise InputError(f"Give one diameter for all lesions, or one for each of the {len(lesions)}.")
     diameters = np.broadcast_to(options.lesion_diameters or DIAMETER_MM, len(lesions))
     grid = Grid.within(*body.grid.bounds, VOXEL_MM)
-    paths = lesions + through_breath(motion.at(lesions), count)
-    frames = _frames(motion, grid, paths, diameters, options, progress.part(0, 0.3, "Simulating the gates"))
+    centres = lesions + through_breath(shifts_along(paths, motion.exhale_gate), count)
+    frames = _frames(motion, grid, centres, diameters, options, progress.part(0, 0.3, "Simulating the gates"))
 
     shifts = through_breath(motion.at(np.array(list(sites.values()))), count)
     traces = dict(zip(sites, np.linalg.norm(shifts, axis=2).T, strict=True))
@@ -75,37 +89,50 @@ def simulate(
     for name, trace in traces.items():
         gates = tuple(np.flatnonzero(trace <= options.window / 100 * trace.max()).tolist())
         scans[name] = gates, len(gates) / count
-    scanner, reconstructed = tomography.Scanner(grid.shape, VOXEL_MM), {}
+    scanner = tomography.Scanner(grid.shape, VOXEL_MM)
     sensitivity = 1e6 * options.counts / tomography.ANGLES / float(frames[0].sum())
-    distinct = list(dict.fromkeys(scans.values()))
-    for number, (gates, share) in enumerate(distinct):
-        part = progress.part(0.3 + 0.7 * number / len(distinct), 0.3 + 0.7 * (number + 1) / len(distinct), "OSEM")
-        activity = np.mean([frames[gate] for gate in gates], 0)
-        sinograms = scanner.scan(activity, sensitivity * share, np.random.default_rng(options.seed))
-        reconstructed[gates, share] = scanner.reconstruct(sinograms, options.iterations, part)
-    images = {name: reconstructed[scan] for name, scan in scans.items()}
-
     balls = [_ball(grid, centre, diameter) for centre, diameter in zip(lesions, diameters, strict=True)]
-    coefficients = {
-        name: np.array([np.average(image[box], weights=ball) for box, ball in balls], float) / options.lesion_uptake
-        for name, image in images.items()
-    }
-    recovery = {
+    distinct = list(dict.fromkeys(scans.values()))
+    parts = dict(zip(distinct, progress.part(0.3, 1, "OSEM").side_by_side([1] * len(distinct)), strict=True))
+
+    def measured(scan: tuple[tuple[int, ...], float]) -> recovery.Measured:
+        gates, share = scan
+        activity = np.mean([frames[gate] for gate in gates], 0)
+        random = np.random.default_rng([options.seed, len(gates), *gates])
+        return recovery.measure(scanner, activity, balls, sensitivity * share, options.iterations, random, parts[scan])
+
+    results = dict(zip(distinct, map_threads(measured, distinct), strict=True))
+    images = {name: results[scan].image for name, scan in scans.items()}
+    repeats = {name: results[scan].means / options.lesion_uptake for name, scan in scans.items()}
+    coefficients = {name: values.mean(0) for name, values in repeats.items()}
+    errors = {name: recovery.standard_error(values) for name, values in repeats.items()}
+    ranks = dict(zip(sites, recovery.ranks(np.array([repeats[name] for name in sites])), strict=True))
+    targets = [path.figures() for path in paths]
+    travel = np.array([each.travel_3d_mm for each in targets])
+    table = {
         "lesion": np.arange(len(balls)) + 1,
         **dict(zip("ras", lesions.T, strict=True)),
         "diameter_mm": diameters,
-        "motion_mm": np.linalg.norm(paths - lesions, axis=2).max(0),
+        "motion_mm": travel,
         **coefficients,
+        **{f"{name}_se": values for name, values in errors.items()},
+        **{f"{name}_rank": values for name, values in ranks.items()},
     }
     figures = PetFigures(
         exhale_gate=motion.exhale_gate,
         lesions_ras=lesions.tolist(),
+        lesion_motion_mm=travel.tolist(),
         sites_ras={name: point.tolist() for name, point in sites.items()},
         gates_in_window={name: len(scans[name][0]) for name in sites},
-        recovery={name: values.tolist() for name, values in coefficients.items()},
+        recovery=plain(coefficients),
+        recovery_standard_error=plain(errors),
+        site_ranks=plain(ranks),
         images=["truth", *images],
+        targets=targets,
     )
-    return Study(grid, {"truth": frames[0], **images}, sites, recovery, {"gate": np.arange(count), **traces}, figures)
+    return Study(
+        grid, {"truth": frames[0], **images}, sites, table, {"gate": np.arange(count), **traces}, paths, figures
+    )
 
 
 def default_lesions(body: Body) -> np.ndarray:
@@ -164,7 +191,7 @@ def _frames(
     return frames
 
 
-def _ball(grid: Grid, centre: np.ndarray, diameter: float) -> tuple[tuple[slice, ...], np.ndarray]:
+def _ball(grid: Grid, centre: np.ndarray, diameter: float) -> recovery.Ball:
     """A box of voxels, and the share of each that a sphere fills."""
     place, radius = grid.places(centre), diameter / 2 / VOXEL_MM
     low, high = (np.clip(np.rint(place + reach), 0, grid.shape).astype(int) for reach in (-radius - 1, radius + 2))

@@ -51,7 +51,10 @@ def _step(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Torso:
-    """`chest` is 0 in a belly breather and 1 in a chest breather. `lag` is the chest's, as a share of a breath."""
+    """`chest` is 0 in a belly breather and 1 in a chest breather. `lag` is the chest's, as a share of a breath.
+
+    `tumour_mm` is the diameter of solid tumours at the `lesions`, which keep their shape as they move.
+    """
 
     seed: int = 0
     scale: tuple[float, float, float] = (1, 1, 1)
@@ -65,6 +68,7 @@ class Torso:
     modality: Literal["CT", "MR"] = "MR"
     voxel: float = 5.0
     view: tuple[float, float] = (-130, 190)
+    tumour_mm: float = 0.0
 
     @property
     def grid(self) -> Grid:
@@ -115,6 +119,9 @@ class Torso:
     def image(self, gate: int, grid: Grid | None = None) -> Volume:
         grid, (air, *_, couch) = grid or self.grid, CONTRASTS[self.modality]
         values = MODEL.sample(self._anatomy, self.model_points(grid, self.phase(gate))[0])
+        for centre in self.position(LESIONS, self.phase(gate)) if self.tumour_mm else []:
+            depth = self.tumour_mm / 2 - np.linalg.norm(grid.points() - centre.astype(np.float32), axis=-1)
+            values += np.clip(depth / grid.voxel_mm + 0.5, 0, 1) * (CONTRASTS[self.modality][3] - values)
         behind = self.centre[1] - HALF_DEPTH * self.scale[1] - grid.points()[..., 1]
         values = np.where((behind > 0) & (behind < 18), np.maximum(values, couch), values)
         noise = np.random.default_rng([self.seed, gate]).standard_normal(grid.shape, np.float32)

@@ -1,13 +1,17 @@
 """The paper's Jaccard tables: the regions found again from less, or with another truncation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from LungParcellationLib.methods import hosvd, kmeans
-from LungParcellationLib.options import ParcellationOptions
+from LungParcellationLib.methods import clustering, hosvd
+from LungParcellationLib.methods.template import MOST_PATTERNS
+from LungParcellationLib.options import CLUSTERINGS, ParcellationOptions
 from OrganMotionLib.job import Progress
+
+COMPARED_VOXELS = 30_000  # give an index to two decimals
 
 Table = dict[str, np.ndarray]
 
@@ -17,8 +21,11 @@ def as_table(rows: Sequence[dict[str, Any]]) -> Table:
 
 
 def jaccard_tables(
-    decomposition: hosvd.Hosvd, tensor: np.ndarray, labels: np.ndarray, options: ParcellationOptions, progress: Progress
+    tensor: np.ndarray, labels: np.ndarray, options: ParcellationOptions, progress: Progress
 ) -> dict[str, Table]:
+    drawn = np.sort(np.random.default_rng(options.seed).permutation(len(labels))[:COMPARED_VOXELS])
+    decomposition = hosvd.Hosvd(tensor.take(drawn, -1))
+    cluster = CLUSTERINGS[options.clustering].load()
     subjects, gates, _ = decomposition.shape
     kept, subject, gate = options.truncation, np.arange(subjects)[:, None, None], np.arange(gates)[:, None]
     inhale = np.array([np.square(own[..., ::16]).sum((1, 2)).argmax() for own in tensor])[:, None, None]
@@ -31,13 +38,13 @@ def jaccard_tables(
         *(
             ("truncation", "truncation", n, n, True)
             for n in (kept - 1, kept + 1, kept + 2)
-            if 0 < n <= tensor[..., 0].size
+            if 0 < n <= min(tensor[..., 0].size, MOST_PATTERNS)
         ),
     ]
     rows: dict[str, list[dict[str, Any]]] = {}
     for (name, column, value, truncation, choice), part in zip(trials, progress.parts(len(trials)), strict=True):
-        features = decomposition.coefficients(decomposition.patterns(truncation, choice))
-        indices = kmeans.jaccard(labels, kmeans.cluster(features, options.regions, options.seed, part), options.regions)
+        found = cluster(decomposition, replace(options, truncation=truncation), choice, part)
+        indices = clustering.jaccard(labels[drawn], found.labels, options.regions)
         row = {column: value, **{f"region_{n}": index for n, index in enumerate(indices, 1)}}
         rows.setdefault(f"jaccard_{name}", []).append(row)
     return {name: as_table(each) for name, each in rows.items()}

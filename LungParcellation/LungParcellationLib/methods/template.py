@@ -63,7 +63,8 @@ class Template:
 
 def along_main_direction(motion: np.ndarray) -> np.ndarray:
     """[subject, gate, point]: how far each point has gone along the line that it mostly moves on."""
-    direction = np.linalg.eigh(np.einsum("sgan,sgbn->snab", motion, motion))[1][..., -1]
+    centred = motion - motion.mean(1, keepdims=True)
+    direction = np.linalg.eigh(np.einsum("sgan,sgbn->snab", centred, centred))[1][..., -1]
     signal = np.einsum("sgan,sna->sgn", motion, direction)
     return signal * np.where(signal.sum(1, keepdims=True) < 0, -1, 1)
 

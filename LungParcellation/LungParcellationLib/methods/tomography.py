@@ -19,14 +19,17 @@ class Scanner:
         angles = np.arange(ANGLES) * np.pi / ANGLES
         self._subsets = [_projector(shape[1:], angles[first::SUBSETS]) for first in range(SUBSETS)]
 
+    def blurred(self, activity: np.ndarray) -> np.ndarray:
+        return smooth(activity, self._blur)
+
     def scan(self, activity: np.ndarray, counts_per_unit: float, random: np.random.Generator) -> list[np.ndarray]:
-        """Noisy sinograms by subset, scaled back to the activity's unit."""
-        slices = np.ascontiguousarray(smooth(activity, self._blur).reshape(len(activity), -1).T)
+        """Noisy sinograms by subset of any number of `blurred` slices, scaled back to the activity's unit."""
+        slices = np.ascontiguousarray(activity.reshape(len(activity), -1).T)
         expected = (subset @ slices * counts_per_unit for subset in self._subsets)
         return [(random.poisson(np.maximum(each, 0)) / counts_per_unit).astype(np.float32) for each in expected]
 
     def reconstruct(self, sinograms: list[np.ndarray], iterations: int, progress: Progress = SILENT) -> np.ndarray:
-        image = np.ones((self._shape[1] * self._shape[2], self._shape[0]), np.float32)
+        image = np.ones((self._shape[1] * self._shape[2], sinograms[0].shape[1]), np.float32)
         for step in range(iterations * SUBSETS):
             progress(step / iterations / SUBSETS)
             number = step * 5 % SUBSETS  # successive subsets look from far apart
@@ -34,7 +37,7 @@ class Scanner:
             # Every pixel gives each angle a weight of 1, so the sensitivity is the number of angles.
             image *= subset.T @ (sinograms[number] / (subset @ image + 1e-6)) / (ANGLES // SUBSETS)
             np.maximum(image, 1e-6, out=image)
-        return np.ascontiguousarray(image.T).reshape(self._shape)
+        return np.ascontiguousarray(image.T).reshape(-1, *self._shape[1:])
 
 
 def _projector(shape: tuple[int, ...], angles: np.ndarray) -> sparse.csr_array:

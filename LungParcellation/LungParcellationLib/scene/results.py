@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
 from LungParcellationLib import describe, methods
-from LungParcellationLib.figures import MarkerFigures, PetFigures, RegionFigures, RegistrationFigures
+from LungParcellationLib.figures import MarkerFigures, PetFigures, RegionFigures
 from LungParcellationLib.options import ParcellationOptions
 from LungParcellationLib.scene import templates, transforms
 from LungParcellationLib.scene.scans import set_image
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.options import Options
 from OrganMotionLib.scene import host, markups, models, segmentations, sequences, texts, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Kind, Results
 from OrganMotionLib.scene.tables import Colour, columns_of, set_chart, set_columns, set_series
+from OrganMotionLib.scene.targets import write_trajectories
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 
 REGION_COLOURS: list[Colour] = [
@@ -25,6 +28,7 @@ REGION_COLOURS: list[Colour] = [
 ]  # fmt: skip
 NO_REGION: Colour = (0.6, 0.6, 0.6)
 RAMP: list[Colour] = [(0.2, 0.1, 0.4), (0.15, 0.45, 0.75), (0.2, 0.7, 0.45), (1.0, 0.9, 0.15)]
+MAP_RAMP: list[Colour] = [(0, 0, 0), *RAMP]
 RAMP_STOPS = (0, 0.6, 0.9, 1)  # most of the skin correlates well, so the colours change fastest near 1
 TABLE_NAMES = {
     "subjects": "Subjects",
@@ -45,6 +49,11 @@ VOLUME = "vtkMRMLScalarVolumeNode"
 
 class LungResults(Results[Kind]):
     """Tables have the roles `<name>_table`."""
+
+    image_roles: ClassVar[tuple[str, ...]] = ()  # what the slice views can show
+
+    def image(self, role: str) -> Node | None:
+        return self[role]
 
     @property
     def tables(self) -> dict[str, dict[str, np.ndarray]]:
@@ -80,6 +89,13 @@ class LungResults(Results[Kind]):
             if columns:
                 set_columns(self.output(f"{name}_table", "vtkMRMLTableNode", TABLE_NAMES[name]), columns)
 
+    def _write_map(self, role: str, name: str, values: Volume, low: float, high: float) -> None:
+        node = self.output(role, VOLUME, name)
+        set_voxels(node, np.ascontiguousarray(values.values, np.float32), values.ijk_to_ras)
+        show_range(node, low, high)
+        colours = self.output("map_colours", "vtkMRMLColorTableNode", "Map colours")
+        node.GetDisplayNode().SetAndObserveColorNodeID(models.set_ramp(colours, np.array(MAP_RAMP)).GetID())
+
     def _write_regions(self, body: methods.body.Body, labels: np.ndarray, count: int, owner: str) -> None:
         placement = body.grid.ijk_to_ras
         set_image(self.output("anatomy", VOLUME, f"{owner} anatomy"), body.image, placement)
@@ -112,9 +128,10 @@ class LungResults(Results[Kind]):
 
 
 class ParcellationResults(LungResults[RegionFigures]):
-    """Roles: anatomy, segmentation, labels, skin, template, chart, motion and the tables."""
+    """Roles: anatomy, segmentation, labels, certainty, skin, template, chart, motion and the tables."""
 
     kind, title, figures_type = "LungParcellation", "Motion regions", RegionFigures
+    image_roles = ("anatomy", "certainty")
 
     def _describe(self, figures: RegionFigures) -> dict[str, str]:
         return describe.region_facts(figures)
@@ -127,6 +144,7 @@ class ParcellationResults(LungResults[RegionFigures]):
         body = found.template.body
         with self.writing(found.figures, options):
             self._write_regions(body, found.template.labels, options.regions, "Template")
+            self._write_map("certainty", "Certainty of the region", found.certainty, 0, 1)
             if found.skin:
                 self._write_skin(found.skin, found.skin_maps, "Template")
             templates.set_template(self.output("template", texts.TEXT, "Motion template"), template)
@@ -138,7 +156,7 @@ class ParcellationResults(LungResults[RegionFigures]):
                 self.output("chart", "vtkMRMLPlotChartNode", "HOSVD spectrum"), [series], "Index", "Singular value"
             )
             if options.keep_transforms:
-                fields = np.roll(found.reference.fields, found.reference.exhale_gate, 0)
+                fields = found.reference.in_scan_order(found.reference.fields)
                 transforms.set_fields(
                     self.output("motion", "vtkMRMLSequenceNode", "Reference motion"), fields, body.grid
                 )
@@ -171,6 +189,8 @@ class MarkerResults(LungResults[MarkerFigures]):
             self._write_regions(advice.body, advice.labels, advice.region_count, "Patient")
             self._write_skin(advice.skin, advice.skin_maps, "Patient")
             self._write_tables({"markers": advice.sites})
+            if advice.paths:
+                write_trajectories(self, advice.paths)
             sites, lesions = advice.figures.sites, advice.figures.lesions
             points = np.column_stack([advice.sites[axis] for axis in "ras"])
             node = self._write_points(
@@ -204,6 +224,7 @@ class PetResults(LungResults[PetFigures]):
         placement, names, top = study.grid.ijk_to_ras, list(study.images), float(study.images["truth"].max())
         with self.writing(study.figures, options):
             self._write_tables({"recovery": study.recovery, "traces": study.traces})
+            write_trajectories(self, study.paths)
             for role, name in (("motion_free", "Motion-free PET"), ("ungated", "Ungated PET")):
                 show_range(set_image(self.output(role, VOLUME, name), study.images[role], placement), 0, top)
             images = self.output("images", "vtkMRMLSequenceNode", "PET images")
@@ -227,28 +248,3 @@ class PetResults(LungResults[PetFigures]):
         views.use_plot_layout(self["chart"])
         for view, role in zip(views.COLOURS, ("motion_free", "ungated", "images_proxy"), strict=True):
             views.show_volume(view, self[role], 1, np.array(self.figures.lesions_ras[0]))
-
-
-class RegistrationResults(LungResults[RegistrationFigures]):
-    """Roles: transform, fixed, warped and landmarks_table."""
-
-    kind, title, figures_type = "LungRegistration", "Registration", RegistrationFigures
-
-    def _describe(self, figures: RegistrationFigures) -> dict[str, str]:
-        return describe.registration_facts(figures)
-
-    def _caution(self, figures: RegistrationFigures) -> list[str]:
-        return describe.registration_cautions(figures)
-
-    def write(self, found: methods.pair.Registration, options: Options) -> None:
-        with self.writing(found.figures, options):
-            transform = self.output("transform", "vtkMRMLGridTransformNode", "Moving to fixed")
-            transforms.set_field(transform, found.field)
-            set_image(self.output("fixed", VOLUME, "Fixed image"), found.fixed.values, found.fixed.ijk_to_ras)
-            set_image(self.output("warped", VOLUME, "Registered image"), found.warped.values, found.warped.ijk_to_ras)
-            self._write_tables({"landmarks": found.landmarks})
-
-    def _lay_out(self) -> None:
-        views.use_3d_layout()
-        for view, role, axis in (("Red", "warped", 1), ("Green", "fixed", 0), ("Yellow", "warped", 0)):
-            views.show_volume(view, self[role], axis)

@@ -45,6 +45,23 @@ def read_gates(scan: Node | Sequence[Node]) -> list[Volume]:
     return [read_volume(node, placing_node(scan)) for node in gate_nodes(scan)]
 
 
+def why_not_gate(node: Node, gate: int | None, role: str) -> str:
+    """Why `read_gate` cannot read it."""
+    gates = [node] if gate is None and not node.IsA(sequences.SEQUENCE) else gate_nodes(node)
+    if not gates or not all(map(is_grey_volume, gates)):
+        return f"The {role} image is no grey volume. Choose a CT or MR scan."
+    if gate is None and len(gates) > 1:
+        return f"The {role} image is a 4D scan. Give the {role} gate, from 0 to {len(gates) - 1}."
+    if gate is not None and gate >= len(gates):
+        return f"The {role} image has no gate {gate}. Give one from 0 to {len(gates) - 1}, or none."
+    return ""
+
+
+def read_gate(node: Node, gate: int | None) -> Volume:
+    """With no `gate`, a sequence's proxy gives the one that it shows."""
+    return read_volume(node) if gate is None and not node.IsA(sequences.SEQUENCE) else read_gates(node)[gate or 0]
+
+
 def set_image(node: Node, values: np.ndarray, ijk_to_ras: np.ndarray) -> Node:
     set_voxels(node, np.require(values, requirements=["C", "W"]), ijk_to_ras)
     show_range(node, *np.percentile(values[::2, ::2, ::2], (1, 99.8)))

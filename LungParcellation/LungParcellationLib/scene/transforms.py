@@ -34,20 +34,21 @@ def set_field(node: Node, field: Volume) -> None:
     node.SetAndObserveTransformFromParent(transform)
 
 
-def set_fields(sequence: Node, fields: np.ndarray, grid: Grid) -> None:
+def set_fields(sequence: Node, fields: np.ndarray, grid: Grid, scan: Node | None = None) -> None:
+    """Indexed as the sequence `scan` is, or else by gate."""
     sequence.RemoveAllDataNodes()
-    sequence.SetIndexName("gate")
-    sequence.SetIndexUnit("")
+    sequence.SetIndexName(scan.GetIndexName() if scan else "gate")
+    sequence.SetIndexUnit(scan.GetIndexUnit() if scan else "")
     for gate, field in enumerate(fields):
         node = slicer.vtkMRMLGridTransformNode()
         node.SetName(f"gate {gate}")
         set_field(node, Volume(field, grid.ijk_to_ras))
-        sequence.SetDataNodeAtValue(node, str(gate))
+        sequence.SetDataNodeAtValue(node, scan.GetNthIndexValue(gate) if scan else str(gate))
 
 
 def read_transforms(
     given: Node | Sequence[Node], to_world: np.ndarray
-) -> list[tuple[methods.motion.PointMap, methods.motion.PointMap]]:
+) -> list[tuple[methods.ready.PointMap, methods.ready.PointMap]]:
     """Copies that need no scene, both ways, for gates that `to_world` places."""
     if not isinstance(given, list | tuple):
         sequence = sequences.played_by(given)

@@ -1,11 +1,11 @@
 """One level of the pyramid: what registration compares there, in place of raw intensities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from OrganMotionLib.methods.registration.sampling import Sampler, Shape, displaced, resize, smooth, within
+from OrganMotionLib.methods.registration.sampling import Sampler, Shape, displaced, per_axis, resize, smooth, within
 
 BLUR_VOXELS = 0.5
 WINDOW_VOXELS = 1.2
@@ -36,15 +36,42 @@ def self_similarity(image: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     return np.exp((patches.min(0) - patches) / (variance + _noise_floor(variance)))
 
 
+@dataclass(frozen=True)
+class Stage:
+    """What a solver is to do at level `number` of `count`, counted from 0 at the coarsest."""
+
+    number: int
+    count: int
+    steps: int
+    smoothness: float
+    slides: bool
+
+
+def _rest() -> np.ndarray:
+    return np.zeros((3, 1, 1, 1), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What one level hands to the next: fields (3, k, j, i) in mm, on any grid over the box."""
+
+    from_rest: np.ndarray = field(default_factory=_rest)  # a rival that the coarse levels have not dragged along
+    field: np.ndarray = field(default_factory=_rest)
+
+
 @dataclass
 class Level:
-    """Features [channel, k, j, i] that fill a box of `extent` mm."""
+    """Features [channel, k, j, i]. The fixed ones fill a box of `extent` mm.
+
+    `to_moving`, (3, 4), leads from their voxel coordinates to the moving ones', if those lie on another grid.
+    """
 
     fixed: np.ndarray
     moving: np.ndarray
     extent: np.ndarray
     weight: np.ndarray | None = None
     has_unit_contrast: bool = False
+    to_moving: np.ndarray | None = None
 
     @property
     def shape(self) -> Shape:
@@ -61,7 +88,10 @@ class Level:
     def warped(self, field: np.ndarray, restore_contrast: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The moving features under a field on any grid over the box, and how far each voxel can be trusted."""
         places = displaced(resize(field, self.shape), self.spacing)
-        warped, seen = np.array([sampler(places) for sampler in self._samplers]), within(places, self.shape)
+        if self.to_moving is not None:
+            places = np.tensordot(self.to_moving[:, :3], places, 1) + per_axis(self.to_moving[:, 3])
+        warped = np.array([sampler(places) for sampler in self._samplers])
+        seen = within(places, self.moving.shape[1:])
         if restore_contrast and self.has_unit_contrast:
             # Interpolation flattens detail, which would draw the field to points halfway between slices.
             warped *= self._fixed_contrast / self._contrast(warped)

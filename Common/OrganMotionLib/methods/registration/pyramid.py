@@ -1,33 +1,32 @@
-"""Registration from coarse to fine."""
+"""Registration from coarse to fine, of a pair or of a scan's gates together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from OrganMotionLib.catalogue import REGISTRATIONS
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.geometry import Volume
-from OrganMotionLib.methods.parallel import serial_blas
-from OrganMotionLib.methods.registration import demons, sliding, slips
+from OrganMotionLib.methods.geometry import KJI, Grid, Volume, transformed
+from OrganMotionLib.methods.parallel import map_threads, serial_blas
+from OrganMotionLib.methods.registration.cycle import smooth_in_time
 from OrganMotionLib.methods.registration.fields import from_array_axes
-from OrganMotionLib.methods.registration.level import Level, local_contrast, self_similarity
+from OrganMotionLib.methods.registration.level import Estimate, Level, Stage, local_contrast, self_similarity
 from OrganMotionLib.methods.registration.sampling import Shape, resize, shape_at, smooth
 
 COARSEST_MM = 20.0
 FINEST_MM = 1.3
 MOST_VOXELS = 1_000_000
 LEVEL_RATIO = 1.5
-NODE_VOXELS = 3
-WALL_MM = 7.0  # voxels smaller than this show the body wall apart from the organs
-
-Stage = tuple[Level, int, Progress]
 
 
 def register(
     fixed: Volume,
     moving: Volume,
     *,
+    start: np.ndarray | None = None,
     method: str = "sliding",
     across_modalities: bool = False,
     smoothness: float = 1.0,
@@ -38,76 +37,135 @@ def register(
     guides: tuple[np.ndarray, np.ndarray] | None = None,
     progress: Progress = SILENT,
 ) -> Volume:
-    """The field from `fixed` to `moving`, which share a grid, so that `warp(moving, field)` looks like `fixed`.
+    """The field from `fixed` to `moving`, so that `warp(moving, field)` looks like `fixed`.
 
+    The images share a grid, unless `start` says roughly where they meet: (4, 4), rigid, from fixed to moving points.
     `smoothness` scales the regularisation: raise it for noisy or streaky images. `finest_mm` is the smallest voxel
     compared; by default 1.3 mm, or more in a large volume. `weight`, from 0 to 1 on the grid, says where the images can
     be trusted. `shape` asks for the field on another grid over the same box. Between two bodies nothing `slides`, and
     `guides` help: fixed and moving maps (k, j, i, channel) that are to be matched as they are.
     """
-    pair = fixed.values, moving.values
-    if fixed.values.ndim != 3 or not fixed.grid.equals(moving.grid) or min(fixed.grid.shape) < 2:
-        raise InputError("Registration needs two volumes on one grid, of at least two slices.")
-    if not all(np.isfinite(image).all() for image in pair):
-        raise InputError("An image holds values that are not numbers (NaN). Replace them with the background's value.")
-    if any(np.ptp(image) == 0 for image in pair):
-        raise InputError("An image is blank, so there is nothing to register. Choose another.")
-    solver = REGISTRATIONS[method]
-    extent = fixed.grid.array_spacing * fixed.grid.shape
-    grids = _grids(extent, fixed.grid.shape, finest_mm)
-    steps = np.geomspace(*solver.steps[::-1], len(grids))[::-1].round().astype(int)
-    work = np.cumsum([0, *(steps * np.prod(grids, 1))])
+    _check(fixed, [moving], share_grid=start is None)
+    voxels = _voxels(fixed.grid, finest_mm)
     describe = self_similarity if across_modalities else local_contrast
-
-    def stages() -> Iterator[Stage]:
-        pyramid = [[resize(each, grids[-1]) for each in (*pair, weight) if each is not None]]
-        for grid in grids[-2::-1]:
-            pyramid.insert(0, [resize(each, grid) for each in pyramid[0]])
-        for number, (grid, images) in enumerate(zip(grids, pyramid, strict=True)):
-            part = progress.part(work[number] / work[-1], work[number + 1] / work[-1])
-            target, source = (describe(image, extent / grid) for image in images[:2])
-            if guides is not None:
-                target, source = (
-                    np.concatenate([features, smooth(resize(np.moveaxis(maps, -1, 0), grid), (0.7,) * 3)])
-                    for features, maps in zip((target, source), guides, strict=True)
-                )
-            trust = None if weight is None else images[2]
-            yield Level(target, source, extent, trust, not across_modalities and not guides), int(steps[number]), part
-
     with serial_blas():
-        field = solver.load()(stages(), len(grids), smoothness, slides)
-        result = fixed.grid.resized(shape or fixed.grid.shape)
-        return from_array_axes(resize(field, result.shape), result)
+        target = _Pyramid(fixed, voxels, describe, guides[0] if guides else None)
+        source = _Pyramid(moving, voxels, describe, guides[1] if guides else None)
+        (found,) = _descend(target, [source], start, weight, method, smoothness, slides, progress)
+        grid = fixed.grid.resized(shape or fixed.grid.shape)
+        field = from_array_axes(resize(found, grid.shape), grid)
+        if start is None:
+            return field
+        points = grid.points()
+        return Volume(transformed(start, points + field.values) - points, grid.ijk_to_ras)
 
 
-def slide(stages: Iterator[Stage], count: int, smoothness: float, slides: bool) -> np.ndarray:
-    field = from_rest = np.zeros((3, 1, 1, 1), np.float32)
-    for number, (level, steps, progress) in enumerate(stages, 1):
-        nodes = shape_at(level.extent, NODE_VOXELS * level.voxel, level.shape)
-        field, is_last = resize(field, nodes), number == count
-        if slides and level.voxel < WALL_MM and (not is_last or level.voxel > WALL_MM / 2):
-            from_rest = sliding.refine(level, resize(from_rest, nodes), 3 * smoothness, 3, progress.part(0, 0.2))
-            field = sliding.refine(level, field, smoothness, 2, progress.part(0.2, 0.4))
-            field = slips.choose(level, field, from_rest, progress.part(0.4, 0.6))
-            progress = progress.part(0.6, 1)
-        is_close = number >= max(count - 1, 3)
-        field = sliding.refine(level, field, smoothness, steps, progress, slides=slides, is_close=is_close)
-    return sliding.unfold(field, level.extent / nodes)
+def register_gates(
+    reference: Volume,
+    gates: Sequence[Volume],
+    *,
+    method: str = "sliding",
+    smoothness: float = 1.0,
+    weight: np.ndarray | None = None,
+    progress: Progress = SILENT,
+) -> list[Volume]:
+    """The field from `reference` to each of the `gates` that follow it through a breath, all on one grid.
+
+    The gates descend the pyramid together, and each point's path is smoothed in time after every level.
+    """
+    _check(reference, gates, share_grid=True)
+    voxels = _voxels(reference.grid, None)
+    with serial_blas():
+        build = partial(_Pyramid, voxels=voxels, describe=local_contrast)
+        target, *sources = map_threads(build, [reference, *gates], progress.part(0, 0.02))
+        found = _descend(target, sources, None, weight, method, smoothness, True, progress.part(0.02, 1))
+        grid = reference.grid
+        return [from_array_axes(resize(field, grid.shape), grid) for field in found]
 
 
-def diffuse(stages: Iterator[Stage], _count: int, smoothness: float, _slides: bool) -> np.ndarray:
-    field = np.zeros((3, 1, 1, 1), np.float32)
-    for level, steps, progress in stages:
-        field = demons.refine(level, resize(field, level.shape), smoothness, steps, progress)
-    return field
+def _check(fixed: Volume, others: Sequence[Volume], share_grid: bool) -> None:
+    for image in (fixed, *others):
+        is_volume = image.values.ndim == 3 and min(image.grid.shape) >= 2
+        if not is_volume or (share_grid and not image.grid.equals(fixed.grid)):
+            raise InputError("Registration needs two volumes on one grid, of at least two slices.")
+        if not np.isfinite(image.values).all():
+            raise InputError(
+                "An image holds values that are not numbers (NaN). Replace them with the background's value."
+            )
+        if image.values.min() == image.values.max():
+            raise InputError("An image is blank, so there is nothing to register. Choose another.")
 
 
-def _grids(extent: np.ndarray, shape: Shape, finest: float | None) -> list[Shape]:
+def _voxels(grid: Grid, finest: float | None) -> list[float]:
+    """The voxel of each level in mm, coarsest first."""
+    extent = grid.extent[KJI]
     if finest is None:
         finest = min(FINEST_MM, extent.max() / 48)
-        while np.prod(shape_at(extent, finest, shape)) > MOST_VOXELS:
+        while np.prod(shape_at(extent, finest, grid.shape)) > MOST_VOXELS:
             finest *= 1.05
-    finest = max(finest, (extent / shape).min())
+    finest = max(finest, grid.voxel_mm)
     coarsest = max(min(COARSEST_MM, extent.max() / 10), finest)
     count = 1 + round(np.log(coarsest / finest) / np.log(LEVEL_RATIO))
-    return [shape_at(extent, voxel, shape) for voxel in np.geomspace(finest, coarsest, count)[::-1]]
+    return np.geomspace(finest, coarsest, count)[::-1].tolist()
+
+
+@dataclass
+class _Pyramid:
+    image: Volume
+    voxels: Sequence[float]
+    describe: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    guides: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        grid = self.image.grid
+        self.grids = [grid.resized(shape_at(grid.extent[KJI], voxel, grid.shape)) for voxel in self.voxels]
+        self._images = [resize(self.image.values, self.grids[-1].shape)]
+        for coarser in self.grids[-2::-1]:
+            self._images.insert(0, resize(self._images[0], coarser.shape))
+
+    def features(self, number: int) -> np.ndarray:
+        grid = self.grids[number]
+        features = self.describe(self._images[number], grid.array_spacing)
+        if self.guides is None:
+            return features
+        return np.concatenate([features, smooth(resize(np.moveaxis(self.guides, -1, 0), grid.shape), (0.7,) * 3)])
+
+
+def _descend(
+    target: _Pyramid,
+    sources: Sequence[_Pyramid],
+    start: np.ndarray | None,
+    weight: np.ndarray | None,
+    method: str,
+    smoothness: float,
+    slides: bool,
+    progress: Progress,
+) -> list[np.ndarray]:
+    """For each source, a field (3, k, j, i) along the array's axes."""
+    solver = REGISTRATIONS[method]
+    count = len(target.grids)
+    steps = np.geomspace(*solver.steps[::-1], count)[::-1].round().astype(int)
+    work = steps * np.prod([grid.shape for grid in target.grids], 1)
+    has_unit_contrast = target.describe is local_contrast and target.guides is None
+
+    def advance(fixed: np.ndarray, stage: Stage, task: tuple[_Pyramid, Estimate, Progress]) -> Estimate:
+        source, estimate, part = task
+        part(0)
+        grid = target.grids[stage.number]
+        to_moving = None
+        if start is not None:
+            to_moving = np.linalg.inv(source.grids[stage.number].ijk_to_ras) @ start @ grid.ijk_to_ras
+            to_moving = to_moving[KJI][:, [*KJI, 3]].astype(np.float32)
+        trust = None if weight is None else resize(weight, grid.shape)
+        level = Level(fixed, source.features(stage.number), grid.extent[KJI], trust, has_unit_contrast, to_moving)
+        return solver.load()(level, estimate, stage, part)
+
+    estimates = [Estimate()] * len(sources)
+    for number, part in enumerate(progress.parts(work.tolist())):
+        stage = Stage(number, count, int(steps[number]), smoothness, slides)
+        tasks = list(zip(sources, estimates, part.side_by_side([1] * len(sources)), strict=True))
+        estimates = map_threads(partial(advance, target.features(number), stage), tasks)
+        if len(sources) > 1:
+            fields = smooth_in_time(np.array([each.field for each in estimates]))
+            estimates = [replace(each, field=field) for each, field in zip(estimates, fields, strict=True)]
+    return [each.field for each in estimates]

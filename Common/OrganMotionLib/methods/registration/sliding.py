@@ -9,8 +9,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.registration.level import Level
-from OrganMotionLib.methods.registration.sampling import gradient, jacobian, resize, smooth
+from OrganMotionLib.methods.registration import slips
+from OrganMotionLib.methods.registration.level import Estimate, Level, Stage
+from OrganMotionLib.methods.registration.sampling import gradient, jacobian, resize, shape_at, smooth
 
 STIFFNESS = 0.12
 CLOSE_STIFFENING = 1.5  # once the slips are in place, what is left to resist is noise
@@ -18,9 +19,26 @@ ELASTIC_STRAIN = 0.02  # smaller strains are charged by their square, larger one
 SLIP_STRAIN = 0.2  # and beyond this by their logarithm, so that a slip stays sharp
 OUTLIER_RESIDUAL = 0.5
 DAMPING = 0.003
-STRIDE = 1.2  # summing by node overstates the curvature, so a step may go further than it says
+STRIDE = 1.2  # summing by node overstates the Hessian, so a step may go further than it says
 SOLVER_ITERATIONS = 15
 LEAST_JACOBIAN = 0.15
+NODE_VOXELS = 3
+WALL_MM = 7.0  # voxels smaller than this show the body wall apart from the organs
+
+
+def solve(level: Level, estimate: Estimate, stage: Stage, progress: Progress) -> Estimate:
+    nodes = shape_at(level.extent, NODE_VOXELS * level.voxel, level.shape)
+    field = resize(estimate.field, nodes)
+    from_rest = estimate.from_rest
+    is_last = stage.number == stage.count - 1
+    if stage.slides and level.voxel < WALL_MM and (not is_last or level.voxel > WALL_MM / 2):
+        from_rest = refine(level, resize(from_rest, nodes), 3 * stage.smoothness, 3, progress.part(0, 0.2))
+        field = refine(level, field, stage.smoothness, 2, progress.part(0.2, 0.4))
+        field = slips.choose(level, field, from_rest, progress.part(0.4, 0.6))
+        progress = progress.part(0.6, 1)
+    is_close = stage.number >= max(stage.count - 2, 2)
+    field = refine(level, field, stage.smoothness, stage.steps, progress, slides=stage.slides, is_close=is_close)
+    return Estimate(from_rest, unfold(field, level.extent / nodes) if is_last else field)
 
 
 def refine(
@@ -39,31 +57,34 @@ def refine(
     stiffness = STIFFNESS * smoothness / level.voxel * (CLOSE_STIFFENING if is_close else 1)
     for step in range(steps):
         progress(step / steps)
-        curvature, slope = np.zeros((3, 3, *nodes), np.float32), np.zeros((3, *nodes), np.float32)
+        hessian, data_gradient = np.zeros((3, 3, *nodes), np.float32), np.zeros((3, *nodes), np.float32)
         moved, trust = level.warped(field)
         for fixed, warped in zip(level.fixed, moved, strict=True):
             progress(step / steps)
             # The mean of both gradients reaches further; the moving one's alone ends nearer the optimum.
-            residual, rise = warped - fixed, gradient(warped if is_close else (warped + fixed) / 2, level.spacing)
-            weighted = rise * (trust / np.sqrt(1 + (residual / OUTLIER_RESIDUAL) ** 2))
-            slope += resize(weighted * residual, nodes)
+            residual, image_gradient = (
+                warped - fixed,
+                gradient(warped if is_close else (warped + fixed) / 2, level.spacing),
+            )
+            weighted = image_gradient * (trust / np.sqrt(1 + (residual / OUTLIER_RESIDUAL) ** 2))
+            data_gradient += resize(weighted * residual, nodes)
             for row, column in combinations_with_replacement(range(3), 2):
-                curvature[row, column] += resize(weighted[row] * rise[column], nodes)
-                curvature[column, row] = curvature[row, column]
-        curvature[range(3), range(3)] += DAMPING / level.voxel**2
-        springs = _springs(field, node_spacing, stiffness, slides)
-        change = _solve(curvature / STRIDE, springs, -slope - _tension(field, springs))
+                hessian[row, column] += resize(weighted[row] * image_gradient[column], nodes)
+                hessian[column, row] = hessian[row, column]
+        hessian[range(3), range(3)] += DAMPING / level.voxel**2
+        weights = _irls_weights(field, node_spacing, stiffness, slides)
+        change = _conjugate_gradients(hessian / STRIDE, weights, -data_gradient - _penalty_gradient(field, weights))
         field = unfold(field + np.clip(change, -reach, reach), node_spacing, rounds=2)
     return field
 
 
-def _springs(field: np.ndarray, spacing: np.ndarray, stiffness: float, slides: bool) -> list[np.ndarray]:
+def _irls_weights(field: np.ndarray, spacing: np.ndarray, stiffness: float, slides: bool) -> list[np.ndarray]:
     """Between neighbours along each axis. Where organs may slide, they weaken as they stretch."""
-    springs = []
+    weights = []
     for axis, step in enumerate(spacing.tolist()):
         squared = ((np.diff(field, axis=axis + 1) / step) ** 2).sum(0) * slides
-        springs.append(stiffness / step**2 / np.sqrt((squared + ELASTIC_STRAIN**2) * (1 + squared / SLIP_STRAIN**2)))
-    return springs
+        weights.append(stiffness / step**2 / np.sqrt((squared + ELASTIC_STRAIN**2) * (1 + squared / SLIP_STRAIN**2)))
+    return weights
 
 
 def _ends(axis: int) -> tuple[tuple, tuple]:
@@ -71,29 +92,29 @@ def _ends(axis: int) -> tuple[tuple, tuple]:
     return (..., slice(-1), *after), (..., slice(1, None), *after)
 
 
-def _tension(field: np.ndarray, springs: list[np.ndarray]) -> np.ndarray:
+def _penalty_gradient(field: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
     force = np.zeros_like(field)
-    for axis, spring in enumerate(springs):
+    for axis, weight in enumerate(weights):
         low, high = _ends(axis)
-        pull = spring * (field[high] - field[low])
+        pull = weight * (field[high] - field[low])
         force[low] -= pull
         force[high] += pull
     return force
 
 
-def _solve(curvature: np.ndarray, springs: list[np.ndarray], force: np.ndarray) -> np.ndarray:
-    """Conjugate gradients, scaled by the diagonal."""
-    diagonal = curvature[range(3), range(3)]
-    for axis, spring in enumerate(springs):
+def _conjugate_gradients(hessian: np.ndarray, weights: list[np.ndarray], force: np.ndarray) -> np.ndarray:
+    """Solves the normal equations, with Jacobi's preconditioner."""
+    diagonal = hessian[range(3), range(3)]
+    for axis, weight in enumerate(weights):
         for end in _ends(axis):
-            diagonal[end] += spring
+            diagonal[end] += weight
     change, direction, before = np.zeros_like(force), np.zeros_like(force), 1.0
     for _ in range(SOLVER_ITERATIONS):
         scaled = force / diagonal
         if (size := float(np.vdot(force, scaled))) < 1e-12:
             break
         direction, before = scaled + size / before * direction, size
-        response = np.einsum("ab...,b...->a...", curvature, direction) + _tension(direction, springs)
+        response = np.einsum("ab...,b...->a...", hessian, direction) + _penalty_gradient(direction, weights)
         length = size / float(np.vdot(direction, response))
         change += length * direction
         force = force - length * response

@@ -1,0 +1,98 @@
+"""Voxels grouped by their motion with scikit-learn's k-means, and the likeness of two partitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+
+from LungParcellationLib.methods.hosvd import Hosvd
+from LungParcellationLib.options import SubjectOptions
+from OrganMotionLib.job import SILENT, Progress
+
+RESTARTS = 10
+RESAMPLES = 24
+FITTED_VOXELS = 8000  # place the centres as well as all would
+LLOYD_STEPS = 10  # settle the centres; more only slide them along a valley in which the cost is flat
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """For each voxel: its cluster, from 0, and the share of the resamples that put it there."""
+
+    labels: np.ndarray
+    certainty: np.ndarray
+
+
+def consensus(
+    motion: Hosvd, options: SubjectOptions, kept: np.ndarray | bool = True, progress: Progress = SILENT
+) -> Partition:
+    """The majority over resamples of the cohort's mean motion, each starting from bands of how far voxels move.
+
+    Motion is a continuum, so k-means has several optima that nearly tie, and random starts draw lots among them.
+    A fixed start keeps to one, and gives each cluster the same number in every resample.
+    """
+
+    def bands(features: np.ndarray, _voxels: np.ndarray) -> np.ndarray:
+        depth = np.linalg.norm(features, axis=1)
+        middles = (np.arange(options.regions) + 0.5) / options.regions * np.percentile(depth, 98)
+        nearest = np.argsort(np.abs(depth - middles[:, None]), axis=1, kind="stable")
+        return features[nearest[:, : len(depth) // (4 * options.regions) + 1]].mean(1)
+
+    votes = _votes(motion, options, kept, motion.mean_patterns, bands, progress)
+    return Partition(votes.argmax(0).astype(np.uint8), votes.max(0) / np.float32(RESAMPLES))
+
+
+def plain(
+    motion: Hosvd, options: SubjectOptions, kept: np.ndarray | bool = True, progress: Progress = SILENT
+) -> Partition:
+    """The paper's k-means++, with restarts. The resamples start from its result, and only rate it."""
+    coefficients = motion.coefficients(motion.patterns(options.truncation, kept)).T
+    drawn = np.random.default_rng(options.seed).permutation(len(coefficients))[: 4 * FITTED_VOXELS]
+    with threadpool_limits(1, "openmp"):
+        model = KMeans(options.regions, n_init=RESTARTS, random_state=options.seed).fit(coefficients[drawn])
+        labels = model.predict(coefficients).astype(np.uint8)
+
+    def means(features: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+        members = labels[voxels] == np.arange(options.regions)[:, None]
+        return members @ features / np.maximum(members.sum(1, keepdims=True), 1)
+
+    votes = _votes(motion, options, kept, motion.patterns, means, progress)
+    return Partition(labels, votes[labels, np.arange(len(labels))] / np.float32(RESAMPLES))
+
+
+def _votes(
+    motion: Hosvd,
+    options: SubjectOptions,
+    kept: np.ndarray | bool,
+    patterns: Callable[[int, np.ndarray], np.ndarray],
+    start: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    progress: Progress,
+) -> np.ndarray:
+    """(cluster, voxel). A resample weighs the subjects, or a lone one's gates, by the Bayesian bootstrap.
+
+    `start(features, voxels)` gives the first centres from the drawn voxels' features, (voxel, feature).
+    """
+    random = np.random.default_rng(options.seed)
+    subjects, gates, _ = motion.shape
+    votes = np.zeros((options.regions, motion.voxels), np.uint8)
+    with threadpool_limits(1, "openmp"):  # threads would wait on each other, and add in another order each time
+        for resample in range(RESAMPLES):
+            progress(resample / RESAMPLES)
+            weights = random.exponential(size=(subjects, 1, 1) if subjects > 1 else (gates, 1)) * kept
+            features = motion.coefficients(patterns(options.truncation, weights)).T.copy()
+            drawn = random.integers(motion.voxels, size=FITTED_VOXELS)
+            model = KMeans(options.regions, init=start(features[drawn], drawn), n_init=1, max_iter=LLOYD_STEPS).fit(
+                features[drawn]
+            )
+            votes[model.predict(features), np.arange(motion.voxels)] += 1
+    return votes
+
+
+def jaccard(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """For each cluster of `labels`, with its counterpart in `others`. Both count from 0."""
+    shared = np.bincount(labels.astype(int) * count + others, minlength=count**2).reshape(count, count)
+    indices = shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1)
+    return indices[linear_sum_assignment(indices, maximize=True)]

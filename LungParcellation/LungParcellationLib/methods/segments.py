@@ -1,0 +1,111 @@
+"""Segments carried to every gate, and the internal target volume that they sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from LungParcellationLib.methods.body import AROUND, nearest_within
+from LungParcellationLib.methods.images import Box, box_around, corners, cropped
+from LungParcellationLib.methods.targets import Followed, Target
+from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.registration import smooth
+
+STAIRCASE_VOXELS = 0.6  # a Gaussian of this width takes the steps out of a segment's surface
+ALLOWANCE_MM = 0.4  # by which the volume is widened, for the errors of registration and of whole voxels
+ALLOWANCE_SHARE = 0.025  # of the radius, at most: more would swell a small tumour by over a tenth
+LONGEST_STEP_MM = 2.5  # between two places of the sweep
+INVERSE_STEPS = 6
+PADDING = 3  # voxels
+CLEAR_SEPARATION = 2.0  # standard deviations between a segment and its rim, at which it outlines something
+
+
+@dataclass(frozen=True, eq=False)
+class Carried:
+    """Masks in `box` of the scan's grid: the segment in each gate, and what it sweeps in the breath and the window."""
+
+    name: str
+    box: Box
+    gates: np.ndarray
+    whole_breath: np.ndarray
+    in_window: np.ndarray
+
+
+def ball(target: Target, diameter_mm: float) -> Target:
+    """A point as a sphere."""
+    grid = Grid.centred((25, 25, 25), diameter_mm / 24)
+    inside = np.linalg.norm(grid.points(), axis=-1) <= diameter_mm / 2
+    placement = grid.ijk_to_ras.copy()
+    placement[:3, 3] += target.centre
+    return Target(target.name, target.centre, Volume(inside, placement))
+
+
+def gate_outlined(gates: Sequence[Volume], targets: Sequence[Target], usual: int) -> int:
+    """The gate in which the segments stand out from their rims, if they clearly do so more than in the `usual` one."""
+    separations = np.zeros(len(gates))
+    for mask in (_padded(target.mask) for target in targets if target.mask is not None):
+        rim = ndimage.binary_dilation(mask.values, iterations=2) & ~mask.values
+        points = mask.grid.points()
+        own = []
+        for gate in gates:
+            values = cropped(gate, box_around(gate.grid, corners(mask.grid), 0)).at(points)
+            spread = np.sqrt((values[mask.values].var() + values[rim].var()) / 2)
+            own.append(abs(values[mask.values].mean() - values[rim].mean()) / max(spread, 1e-6))
+        if max(own) > CLEAR_SEPARATION:
+            separations += own
+    return int(separations.argmax()) if separations.max() > 1.1 * separations[usual] else usual
+
+
+def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], progress: Progress) -> Carried:
+    """`window` lists neighbouring gates. A tumour also passes every place between two of them."""
+    level = _level_set(mask)
+    radius = np.cbrt(1000 * mask.grid.voxel_ml * mask.values.sum() * 3 / (4 * np.pi))
+    steps = (min(ALLOWANCE_MM, ALLOWANCE_SHARE * radius) * AROUND).astype(np.float32)
+    widened = Volume(np.max([level.at(level.grid.points() + step) for step in steps], 0), level.ijk_to_ras)
+    grid = followed.grid
+    inside = level.at(grid.points())
+    # What lies around the segment may slide past it, and must not tear it.
+    nearest = nearest_within(inside >= min(inside.max(), 0))
+    shifts = np.array([each[nearest] for each in followed.shifts])
+    reach = np.array([shifts.min((0, 1, 2, 3)), shifts.max((0, 1, 2, 3))])
+    box = box_around(scan, corners(mask.grid)[:, None] + reach, float(mask.grid.spacing.max()) + ALLOWANCE_MM)
+    points = scan.cropped(box).points()
+
+    def holds(surface: Volume, field: np.ndarray) -> np.ndarray:
+        origins = points - field.mean((0, 1, 2), dtype=float).astype(np.float32)
+        for _ in range(INVERSE_STEPS):
+            origins += 0.7 * (points - origins - grid.sample(field, origins))
+        values = surface.at(origins)
+        return values >= min(values.max(), 0)  # a segment smaller than a voxel still gets one
+
+    count = len(shifts)
+    gates, places, passages = [], [], []
+    for gate, (here, there) in enumerate(zip(shifts, np.roll(shifts, -1, 0), strict=True)):
+        progress(gate / count)
+        gates.append(holds(level, here))
+        places.append(holds(widened, here) | gates[-1])
+        moves = int(np.ceil(np.linalg.norm(there - here, axis=-1).mean() / LONGEST_STEP_MM))
+        passages.append(np.zeros_like(gates[-1]))
+        for share in np.arange(1, moves) / moves:
+            progress((gate + share) / count)
+            passages[-1] |= holds(level, here + np.float32(share) * (there - here))
+    whole_breath = np.any([*places, *passages], 0)
+    in_window = np.any([*(places[gate] for gate in window), *(passages[gate] for gate in window[:-1])], 0)
+    return Carried(
+        followed.target.name, box, np.array(gates), whole_breath, in_window if len(window) < count else whole_breath
+    )
+
+
+def _padded(mask: Volume) -> Volume:
+    box = tuple(slice(-PADDING, count + PADDING) for count in mask.grid.shape)
+    return Volume(np.pad(mask.values, PADDING), mask.grid.cropped(box).ijk_to_ras)
+
+
+def _level_set(mask: Volume) -> Volume:
+    """Positive in the segment's own voxels and negative in all others, and smooth as far as that allows."""
+    padded = _padded(mask)
+    blurred = smooth(padded.values, (STAIRCASE_VOXELS,) * 3)
+    level = blurred - np.quantile(blurred, 1 - padded.values.mean())
+    return Volume(np.where(padded.values, np.maximum(level, 0.02), np.minimum(level, -0.02)), padded.ijk_to_ras)

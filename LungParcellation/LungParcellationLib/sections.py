@@ -1,0 +1,69 @@
+"""A report's sections through volumes on any grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from LungParcellationLib.methods.images import box_around, cropped
+from LungParcellationLib.scene.results import LungResults
+from LungParcellationLib.scene.scans import read_volume
+from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.report.plots import panels, section
+from OrganMotionLib.scene.segmentations import segment_mask, segments_of
+
+VIEWS = ("Sagittal", "Coronal", "Axial")
+PIXELS_ALONG = 256
+LABELS = {
+    "fixed": "Fixed",
+    "warped": "Registered",
+    "mid_position": "Mid-position",
+    "average": "Average",
+    "mip": "Maximum intensity",
+    "ventilation": "Share gained in volume",
+    "certainty": "Certainty",
+    "match": "Local correlation",
+    "inverse_consistency": "Inverse consistency (mm)",
+    "jacobian": "Jacobian determinant",
+}
+
+
+def volume_rows(results: LungResults, roles: Sequence[str], point: Sequence[float] | None = None) -> Figure:
+    """A row of three sections through `point` for each volume that is there, in the window that the scene shows."""
+    roles = [role for role in roles if results[role]]
+    figure, axes = panels(2.7 * max(len(roles), 1), max(len(roles), 1), 3)
+    itv = results["itv"]
+    outlines = [Volume(*segment_mask(itv, key)) for key in segments_of(itv)] if itv else []
+    for row, role in enumerate(roles):
+        volume = read_volume(results[role])
+        low, high = read_volume(results[roles[0]]).grid.bounds
+        display = results[role].GetDisplayNode()
+        is_map = display.GetColorNode() is not None and display.GetColorNode() is results["map_colours"]
+        window = {"vmin": display.GetWindowLevelMin(), "vmax": display.GetWindowLevelMax()}
+        for axis, panel in enumerate(axes[3 * row : 3 * row + 3]):
+            plane = _plane(low, high, axis, (low + high) / 2 if point is None else np.array(point))
+            shown = panel.imshow(_cut(volume, plane, axis), cmap="viridis" if is_map else "gray", **window)
+            for outline in outlines:
+                if (inside := np.nan_to_num(_cut(outline, plane, axis))).max() > 0.5:
+                    panel.contour(inside, [0.5], colors="gold", linewidths=0.8)
+            panel.set_title("" if row else VIEWS[axis], fontsize=10)
+            panel.set(xticks=[], yticks=[], ylabel="" if axis else LABELS[role])
+        if is_map:
+            figure.colorbar(shown, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
+    return figure
+
+
+def _plane(low: np.ndarray, high: np.ndarray, axis: int, point: np.ndarray) -> Grid:
+    whole = Grid.within(low, high, (high - low).max() / PIXELS_ALONG)
+    size = np.array(whole.size)
+    size[axis] = 1
+    origin = whole.ijk_to_ras[:3, 3].copy()
+    origin[axis] = point[axis]
+    return Grid.upright(size, whole.voxel_mm, origin)
+
+
+def _cut(volume: Volume, plane: Grid, axis: int) -> np.ndarray:
+    """NaN beyond the volume."""
+    points = plane.points()
+    values = cropped(volume, box_around(volume.grid, points, 0)).at(points)
+    return section(np.where(volume.grid.holds(points), values, np.nan), axis, 0)

@@ -1,0 +1,5 @@
+"""The panel."""
+
+from LungParcellationLib.widget.panel import LungParcellationWidget
+
+__all__ = ["LungParcellationWidget"]
