@@ -5,6 +5,13 @@ from __future__ import annotations
 from CBCTSortingLib import methods
 from CBCTSortingLib.figures import CBCTFigures, ComparisonFigures
 
+POSITION_FROM = {
+    "setting": ", as set",
+    "files": ", as the files say",
+    "anatomy": ", as the anatomy shows",
+    "assumed": " is assumed",
+}
+
 
 def estimate(plan: methods.plan.Plan) -> str:
     voxels, count = " × ".join(map(str, plan.grid.size)), f"{plan.volumes} volume" + "s" * (plan.volumes > 1)
@@ -16,17 +23,26 @@ def facts(figures: CBCTFigures) -> dict[str, str]:
     if figures.binning > 1:
         lines["Projections"] += f", binned {figures.binning} × {figures.binning} to fit in memory"
     if orbit := figures.orbit:
-        lines["Scan"] = f"{orbit.scan}, {orbit.arc_degrees:.0f}°, {figures.position}"
+        lines["Scan"] = f"{orbit.scan}, {orbit.arc_degrees:.0f}°"
+    lines["Position"] = figures.position + POSITION_FROM.get(figures.position_from or "", "")
+    if exposed := figures.exposed_pixels:
+        lines["Between the blades"] = f"{exposed[0]} × {exposed[1]} pixels"
     if figures.air_counts:
         lines["Counts behind air"] = f"{figures.air_counts:.5g}"
+    if counts := figures.counts:
+        lines["Counts behind air"] += f" ({counts.air_from})"
+        scatter = f"{counts.scatter_percent:.0f}% scatter, going by the {counts.scatter_from}"
+        lines["Taken out"] = (
+            f"{'no scatter' if counts.scatter_from == 'none' else scatter}; {counts.lag_percent:g}% lag"
+        )
     if (breathing := figures.breathing) and (signal := figures.signal):
         if figures.is_timed:
             lines["Rate"] = f"{breathing.breaths_per_minute:.1f} breaths a minute"
         lines["Breaths"] = f"{breathing.breaths}, with {breathing.irregular_breaths} irregular"
         quality = "" if signal.quality is None else f", quality {signal.quality:.2f}"
         lines["Signal"] = f"from the {signal.source}{quality}"
-        counts = ", ".join(map(str, breathing.frames_per_bin))
-        lines["Projections per bin"] = f"{counts}; {breathing.rejected_frames:,} rejected"
+        sizes = ", ".join(map(str, breathing.frames_per_bin))
+        lines["Projections per bin"] = f"{sizes}; {breathing.rejected_frames:,} rejected"
     if gaps := figures.largest_gap_per_bin:
         lines["Largest gap per bin"] = ", ".join(f"{gap:.0f}°" for gap in gaps)
     if figures.trace and (shift := figures.shift):
@@ -34,17 +50,30 @@ def facts(figures: CBCTFigures) -> dict[str, str]:
         lines["Phase shift"] = f"{shift.phase_shift:.2f} ± {shift.phase_shift_sd:.2f} projections"
     if volume := figures.volume:
         lines["Volume"] = f"{' × '.join(map(str, volume.voxels))} voxels of {volume.spacing_mm:g} mm"
+    if figures.reconstruction:
+        lines["Bins by"] = figures.reconstruction
     return lines
 
 
-def cautions(figures: CBCTFigures) -> list[str]:
-    lines = []
+def cautions(figures: CBCTFigures, method: str | None) -> list[str]:
+    """`method` is the one that was asked for."""
+    lines, failed = [], {name for name, check in figures.verification.items() if not check.passed}
+    if failed & {"motion_explained", "travel_ratio"}:
+        lines.append("The motion model does not fit this scan, so no target is followed.")
+    if figures.reconstruction not in (None, method):
+        lines.append("Each bin was reconstructed from its own projections alone: it has streaks, but the true motion.")
+    if failed & {"spine", "lungs"}:
+        lines.append(f"The anatomy does not look like {figures.position}. Check the position and the geometry.")
+    if figures.position_from == "assumed":
+        lines.append(
+            "The scan does not show fully how the patient lay. Unless head first and supine, set the position."
+        )
     if figures.signal and figures.signal.looks_inverted:
         lines.append(
-            "The signal rests at inhale, which is rare. Check the position, and that the head is at the shroud's top."
+            "The signal falls as the lungs fill. Check the position, and whether inhale and exhale should be swapped."
         )
     if figures.trace and figures.trace.trace_inverted:
-        lines.append("The trace falls on inhaling, so it was turned over.")
+        lines.append("The trace or signal file falls on inhaling, so it was turned over.")
     if figures.breathing and 0 in figures.breathing.frames_per_bin:
         lines.append("Some bins have no projections. Use fewer bins, or equal counts.")
     return lines

@@ -19,7 +19,13 @@ from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NODE_FILES = {"bins": "bins.csv", "volume": "volume.nrrd", "volumes": "volumes.seq.nrrd"}
+NODE_FILES = {
+    "bins": "bins.csv",
+    "volume": "volume.nrrd",
+    "volumes": "volumes.seq.nrrd",
+    "average": "average.nrrd",
+    "mip": "mip.nrrd",
+}
 
 
 def export(results: CBCTResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False) -> None:

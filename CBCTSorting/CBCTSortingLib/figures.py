@@ -12,6 +12,16 @@ class OrbitFigures(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CountFigures(Record):
+    """How counts became line integrals."""
+
+    air_from: str  # air scan, estimated bow-tie or one level
+    scatter_from: str  # blade shadows, soft tissue or none
+    scatter_percent: float  # of the counts, in the median pixel
+    lag_percent: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class SignalFigures(Record):
     source: str
     quality: float | None = None  # of the projections' own signal
@@ -40,6 +50,9 @@ class CBCTFigures(Figures):
     binning: int
     air_counts: float | None
     position: str
+    position_from: str | None = None  # setting, files, anatomy or assumed
+    exposed_pixels: list[int] | None = None  # columns and rows, where blades shade the rest
+    counts: CountFigures | None = part()
     orbit: OrbitFigures | None = part()
     breathing: BreathFigures | None = part()
     signal: SignalFigures | None = part()
@@ -47,6 +60,7 @@ class CBCTFigures(Figures):
     shift: PhaseShift | None = part()
     largest_gap_per_bin: list[float] | None = None  # degrees
     volume: VolumeFigures | None = part()
+    reconstruction: str | None = None  # of the bins: the method that was asked for, or the one it fell back to
 
     @property
     def is_timed(self) -> bool:

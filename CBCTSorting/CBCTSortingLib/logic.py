@@ -15,11 +15,14 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Job, Progress
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.paths import existing
-from OrganMotionLib.scene import host, inputs, sequences
+from OrganMotionLib.scene import host, inputs, markups, sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Into
 from OrganMotionLib.scene.tables import add_table, cells_of
+from OrganMotionLib.scene.targets import read_targets
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, voxels
+
+COUNTERS = ("frame", "projection", "index")
 
 
 class CBCTSortingLogic:
@@ -28,6 +31,7 @@ class CBCTSortingLogic:
     `projections` is a volume whose slices are projections, or a sequence of them. `geometry` is a table from
     `load_geometry`; without it, the one that came with the projections is used, or else the typed numbers.
     `signal` and `trace` are tables from `load_trace`: the first sorts the projections, the second is only compared.
+    `air` is a volume from `load_air`, and `targets` a point list.
     """
 
     def load(self, path: str | Path, geometry: str | Path | None = None, name: str = "Projections") -> Node:
@@ -41,10 +45,12 @@ class CBCTSortingLogic:
         geometry: Node | None = None,
         signal: Node | None = None,
         trace: Node | None = None,
+        air: Node | None = None,
+        targets: Node | None = None,
         into: Into = None,
         progress: Progress = SILENT,
     ) -> CBCTResults:
-        job = self.reconstruct_job(projections, options or CBCTOptions(), geometry, signal, trace, into)
+        job = self.reconstruct_job(projections, options or CBCTOptions(), geometry, signal, trace, into, air, targets)
         return job.run(progress)
 
     def compare(self, volume: Node, reference: Node, line: Node | None = None, into: Into = None) -> ComparisonResults:
@@ -69,6 +75,13 @@ class CBCTSortingLogic:
 
     def load_geometry(self, path: str | Path) -> Node:
         return scans.add_geometry(*formats.reading.read_geometry(existing(path)), "Scan geometry")
+
+    def load_air(self, path: str | Path) -> Node:
+        """Counts with no patient: an image, a stack or a folder, whose frames are averaged."""
+        return scans.add_air(*formats.reading.read_air(existing(path)), "Air scan")
+
+    def load_targets(self, path: str | Path) -> Node:
+        return markups.load_points(path, "Targets")
 
     def load_trace(self, path: str | Path) -> Node:
         """A table of times and values, or a number for each projection, as in RTK's phase files."""
@@ -98,9 +111,11 @@ class CBCTSortingLogic:
             return str(error)
         return methods.scan.NO_TIMES if options.gating and not is_timed and signal is None else ""
 
-    def preview_job(self, projections: Node, options: CBCTOptions, geometry: Node | None = None) -> Job[Node]:
+    def preview_job(
+        self, projections: Node, options: CBCTOptions, geometry: Node | None = None, air: Node | None = None
+    ) -> Job[Node]:
         """A coarse all-projection volume, in a new node."""
-        scan = _read(projections, geometry)
+        scan = _read(projections, geometry, air)
         return Job(
             lambda progress: methods.pipeline.preview(scan, options, progress),
             lambda volumes: write_volume(host.add_node("vtkMRMLScalarVolumeNode", "CBCT preview"), volumes),
@@ -114,15 +129,18 @@ class CBCTSortingLogic:
         signal: Node | None = None,
         trace: Node | None = None,
         into: Into = None,
+        air: Node | None = None,
+        targets: Node | None = None,
     ) -> Job[CBCTResults]:
-        scan = _read(projections, geometry)
+        scan, points = _read(projections, geometry, air), read_targets(targets) if targets else None
         tables = [cells_of(table) if table else None for table in (signal, trace)]
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
             given, reference = (None if table is None else _external(table, options) for table in tables)
-            return methods.pipeline.run(scan, options, given, reference, progress)
+            return methods.pipeline.run(scan, options, given, reference, progress, points)
 
         sources = {"projections": projections, "geometry_table": geometry, "signal": signal, "trace": trace}
+        sources |= {"air": air, "targets": targets}
         return CBCTResults.job(compute, into, options, **{name: [node] for name, node in sources.items()})
 
     def compare_job(
@@ -143,13 +161,15 @@ class CBCTSortingLogic:
         )
 
 
-def _read(projections: Node, geometry: Node | None) -> methods.scan.Scan:
-    scan = scans.read_scan(sequences.played_by(projections), geometry)
+def _read(projections: Node, geometry: Node | None, air: Node | None = None) -> methods.scan.Scan:
+    scan = scans.read_scan(sequences.played_by(projections), geometry, air)
     scan.check()
     return scan
 
 
-def _external(cells: dict[str, list[str]], options: CBCTOptions) -> methods.sorting.External:
+def _external(cells: dict[str, list[str]], options: CBCTOptions) -> methods.phases.External:
+    """A table with no times has a row for each projection."""
+    cells = {name: column for name, column in cells.items() if name.lower() not in COUNTERS or len(cells) != 2}
     if len(cells) > 1:
         return shared_formats.trace.to_trace(cells, options.trace_column)
     values = np.array([shared_formats.tables.number(cell) for column in cells.values() for cell in column])

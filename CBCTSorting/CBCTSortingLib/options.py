@@ -10,21 +10,25 @@ from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, method
 
 @dataclass(frozen=True)
 class Reconstruction(Method):
-    """`function(reconstructor, grid, bins, breathing, progress)` returns the volumes."""
+    """`function(projections, grid, sorted_views, progress)` returns the volumes."""
 
     working_volumes: int  # held in memory beside the results
-    holds_projections: bool = False  # a copy of them all
+    widest_gap: int = 90  # degrees of the turn without a projection of the bin
+    needs_model: bool = False
 
 
 RECONSTRUCTIONS = {
     "motion-compensated": Reconstruction(
-        "CBCTSortingLib.methods.binned:motion_compensated", "moves all projections to each bin", working_volumes=6
+        "CBCTSortingLib.methods.binned:motion_compensated",
+        "moves all projections to each bin, by a motion model that is fitted to them",
+        working_volumes=6,
+        widest_gap=180,
+        needs_model=True,
     ),
     "mckinnon-bates": Reconstruction(
         "CBCTSortingLib.methods.binned:mckinnon_bates",
         "corrects the all-projection volume",
         working_volumes=5,
-        holds_projections=True,
     ),
     "fdk": Reconstruction(
         "CBCTSortingLib.methods.binned:phase_fdk",
@@ -38,25 +42,35 @@ RECONSTRUCTIONS = {
 class CBCTOptions(TraceOptions, BinningOptions):
     fps: float | None = option(None, "Projections per second. Replaces the scan's own times.", 0.5, 200)
     position: Literal["auto", "HFS", "HFP", "FFS", "FFP"] = option(
-        "auto", "Head or feet first, supine or prone. auto: as the DICOM files say, otherwise HFS."
+        "auto",
+        "Head or feet first, supine or prone. auto: as the DICOM files say, otherwise HFS; the anatomy has to agree.",
     )
     equal_counts: bool = option(False, "Give every bin as many projections, as in the paper. Off: equal widths.")
     gating: bool = option(True, "Find the breathing and build a volume for each bin. Off: one volume only.")
     signal_only: bool = option(False, "Find the breathing, and build no volumes.")
 
     method: str = method_option(RECONSTRUCTIONS, "How each bin is reconstructed.")
+    target_bin: int | None = option(
+        None, "The bin in whose volume the targets were placed. Unset: in the time-averaged one.", 0, 31
+    )
     spacing: float | None = option(
         None, "Voxel size in mm. Unset: 2, or less in a small field of view, or to suit the size.", 0.2, 20
     )
     size: Numbers = option((), "Voxels left-right, front-back and head-foot. Unset: the field of view.", 8, 1024)
-    units: Literal["attenuation", "HU"] = option("attenuation", "Attenuation per mm, or Hounsfield units.")
+    units: Literal["HU", "attenuation"] = option("HU", "Hounsfield units, or attenuation per mm.")
     water: float = option(0.018, "Attenuation of water per mm, which is 0 HU.", 0.001, 0.1)
     filter: Literal["hann", "ramp"] = option("hann", "hann damps the noise; ramp keeps the finest detail.")
     pad_truncation: bool = option(True, "Continue the patient beyond the panel's edge, against a bright rim.")
     mask: bool = option(True, "Show air outside the field of view.")
 
-    values: Literal["auto", "counts", "line-integrals"] = option("auto", "What the pixels hold.")
-    air_counts: float | None = option(None, "Counts behind air alone. Unset: the scan's brightest.", 0.001, 1e9)
+    values: Literal["auto", "counts", "inverted-counts", "line-integrals"] = option("auto", "What the pixels hold.")
+    air_counts: float | None = option(
+        None, "Counts behind air alone, if there is no bow-tie. Unset: from the air scan, or estimated.", 0.001, 1e9
+    )
+    correct_scatter: bool = option(True, "Take the scatter out of counts.")
+    lag: float | None = option(
+        None, "Share of a frame's counts left over from the one before. Unset: 0.02 on a raw scan.", 0, 0.2
+    )
     pixel_size: float | None = option(None, "Pixel size on the panel in mm. Unset: the files'.", 0.01, 20)
     mirror_rows: bool = option(False, "The first row is the one nearest the gantry, as in a picture of the panel.")
     mirror_columns: bool = option(False, "The columns run against RTK's direction.")
@@ -71,5 +85,7 @@ class CBCTOptions(TraceOptions, BinningOptions):
         super().__post_init__()
         if len(self.size) not in (0, 3) or any(side % 1 for side in self.size):
             raise InputError("The size takes three whole numbers of voxels: left-right, front-back and head-foot.")
+        if self.target_bin is not None and self.target_bin >= self.bins:
+            raise InputError(f"The target bin must be one of the bins, 0 to {self.bins - 1}.")
         if self.signal_only and not self.gating:
             raise InputError("The signal needs gating. Turn gating on.")

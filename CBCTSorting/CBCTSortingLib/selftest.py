@@ -9,13 +9,16 @@ from CBCTSortingLib.scene.scans import add_scan
 from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
+from OrganMotionLib.scene.markups import add_markups
+from OrganMotionLib.scene.targets import read_trajectories
 from OrganMotionLib.scene.volumes import matrix_from, voxels
 
 
 def moving_error(volume: Node, amplitude: float) -> float:
-    """The RMS error against the phantom, in units of water, where its exhale and inhale differ."""
+    """A volume of HU's RMS error against the phantom, in units of water, where its exhale and inhale differ."""
     values, phantom = voxels(volume), methods.phantom
     assert values is not None
+    values = (values / 1000 + 1) * phantom.WATER
     grid = Grid(values.shape, matrix_from(volume.GetIJKToRASMatrix))
     moving = (np.abs(phantom.volume(grid, 0) - phantom.volume(grid, 1)) > phantom.WATER / 2) & (values != 0)
     return float(np.sqrt(np.mean((values - phantom.volume(grid, amplitude))[moving] ** 2)) / phantom.WATER)
@@ -23,7 +26,11 @@ def moving_error(volume: Node, amplitude: float) -> float:
 
 def check_4d_cbct() -> None:
     phantom = methods.phantom.scan()
-    results = CBCTSortingLogic().reconstruct(add_scan(phantom.scan, "Phantom projections"), CBCTOptions(spacing=3))
+    path = methods.phantom.tumour_path(phantom.amplitude)
+    scan, tumour = add_scan(phantom.scan, "Phantom projections"), add_markups("Fiducial", path.mean(0)[None], "Tumour")
+    results = CBCTSortingLogic().reconstruct(scan, CBCTOptions(spacing=3), targets=tumour)
+    error = np.sqrt(np.mean(np.sum((read_trajectories(results)[0].positions - path) ** 2, 1)))
+    assert error < 1.5, f"the tumour is followed to within {error:.1f} mm"
     correlation = np.corrcoef(results.signal["amplitude"], phantom.amplitude)[0, 1]
     assert correlation > 0.98, f"the signal follows the phantom at r = {correlation:.3f}"
     assert 13.5 < results.summary["breaths_per_minute"] < 16.5

@@ -21,7 +21,7 @@ from OrganMotionLib.scene.results import Results, Shown
 
 class CBCTSortingWidget(Panel):
     options_type, results_type, exporter = CBCTOptions, CBCTResults, export
-    selectors = ("projections", "geometry_table", "signal", "trace", "compared", "reference", "line")
+    selectors = ("projections", "geometry_table", "signal", "trace", "air", "targets", "compared", "reference", "line")
 
     def build(self) -> None:
         super().build()
@@ -30,6 +30,7 @@ class CBCTSortingWidget(Panel):
         self.ui.geometry_table.addAttribute("vtkMRMLTableNode", scans.GEOMETRY)
         self.binder.on_picked["projections"] = lambda nodes: self._use(nodes[0] if nodes else None)
         self._line = Placer(self, "line", "Line", "Profile line", lambda: None)
+        self._targets = Placer(self, "targets", "Fiducial", "Targets", self._show_for_targets)
         self.on_click(
             sample=lambda: self.start(logic.sample_job, self._use),
             open_files=lambda: self._load(qt.QFileDialog.getOpenFileName(self.form, _("Stack of projections"))),
@@ -37,11 +38,12 @@ class CBCTSortingWidget(Panel):
             open_geometry=lambda: self.open_into("geometry_table", _("Geometry"), logic.load_geometry),
             open_signal=lambda: self.open_into("signal", _("Phases or breathing signal"), logic.load_trace),
             open_trace=lambda: self.open_into("trace", _("External trace"), logic.load_trace),
+            open_air=lambda: self.open_into("air", _("Air scan"), logic.load_air),
             compare=self._compare,
         )
 
     def input_selectors(self) -> list[str]:
-        return ["projections", "geometry_table", "signal", "trace"]
+        return ["projections", "geometry_table", "signal", "trace", "air", "targets"]
 
     def restore(self, results: Results) -> None:
         super().restore(results)
@@ -59,6 +61,7 @@ class CBCTSortingWidget(Panel):
         ui.compare.enabled = not busy
         compared = self.binder.chosen("comparison")
         self._line.show_state(has_image=self.binder.chosen("compared") is not None)
+        self._targets.show_state(has_image=bool(self.results and self.results["average"]))
         ui.measures.text = in_words(ComparisonResults(compared).facts) if compared else ""
         ui.estimate.text = ""
         projections, options, geometry = self._inputs()
@@ -69,9 +72,8 @@ class CBCTSortingWidget(Panel):
             ui.estimate.text = describe.estimate(plan)
 
     def job(self) -> Job[CBCTResults]:
-        return self.logic.reconstruct_job(
-            *self._inputs(), self.binder.chosen("signal"), self.binder.chosen("trace"), self.shown()
-        )
+        signal, trace, air, targets = map(self.binder.chosen, ("signal", "trace", "air", "targets"))
+        return self.logic.reconstruct_job(*self._inputs(), signal, trace, self.shown(), air, targets)
 
     def apply(self) -> None:
         """The preview is shown while the job runs, and goes when it ends."""
@@ -82,7 +84,7 @@ class CBCTSortingWidget(Panel):
 
         def preview_job() -> Job[Node]:
             jobs.append(self.job())  # read now: the inputs may be gone by the time the preview is done
-            return self.logic.preview_job(*self._inputs())
+            return self.logic.preview_job(*self._inputs(), self.binder.chosen("air"))
 
         def previewed(preview: Node) -> None:
             hide_overlays()
@@ -97,6 +99,15 @@ class CBCTSortingWidget(Panel):
             self._offer_comparison(results)
         super().finished(results)
 
+    def _show_for_targets(self) -> None:
+        """The volume that the targets' places refer to."""
+        results, number = self.results, self.binder.options().target_bin
+        hide_overlays()
+        if number is not None:
+            results["browser"].SetPlaybackActive(False)
+            results["browser"].SetSelectedItemNumber(min(number, results["browser"].GetNumberOfItems() - 1))
+        show_sections(results["average" if number is None else "volumes_proxy"])
+
     def _offer_comparison(self, results: Results) -> None:
         self.binder.choose("compared", [results["volumes_proxy"]])
         self.binder.choose("reference", [results["volume"]])
@@ -106,12 +117,13 @@ class CBCTSortingWidget(Panel):
         return self.binder.chosen("projections"), self.binder.options(), self.binder.chosen("geometry_table")
 
     def _use(self, node: Node | None) -> None:
-        """Another scan gets results of its own, and none of the earlier one's geometry or signals."""
+        """Another scan gets results of its own, and none of the earlier one's geometry, signals or targets."""
         self.show_run(None)
-        for role in ("signal", "trace", "compared", "reference", "comparison"):
+        for role in ("signal", "trace", "targets", "compared", "reference", "comparison"):
             self.binder.choose(role, [])
         self.binder.choose("projections", [node])
         self.binder.choose("geometry_table", [node and scans.geometry_of(node)])
+        self.binder.choose("air", [node and scans.air_of(node)])
         if node is not None:
             if scans.is_timed(node):  # a rate typed for another scan must not replace these times
                 self.binder.set_options({"fps": None})

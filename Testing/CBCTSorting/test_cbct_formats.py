@@ -13,7 +13,7 @@ from CBCTSortingLib.methods.fdk import fdk
 from CBCTSortingLib.methods.filtering import RampFilter
 from CBCTSortingLib.methods.geometry import Orbit
 from CBCTSortingLib.methods.grid import field_of_view, reconstruction_grid
-from CBCTSortingLib.methods.pixels import LineIntegrals
+from CBCTSortingLib.methods.scan import from_elekta
 from CBCTSortingLib.options import CBCTOptions
 from damage import survives
 from OrganMotionLib.errors import InputError
@@ -140,8 +140,8 @@ def test_a_scan_too_large_is_binned_in_place_and_its_dead_pixels_first_mended(tm
 
 
 def test_elekta_frames_give_rtks_geometry():
-    ours, times = read_geometry(data("cbct-geometry/elekta_Frames_first5.xml"))
-    theirs, _ = read_geometry(data("cbct-geometry/rtk_geometry_first5.xml"))
+    ours, times, _ = read_geometry(data("cbct-geometry/elekta_Frames_first5.xml"))
+    theirs = from_elekta(read_geometry(data("cbct-geometry/rtk_geometry_first5.xml")).orbit)
     np.testing.assert_allclose(list(vars(ours).values()), list(vars(theirs).values()), atol=1e-9)
     np.testing.assert_allclose(times[:3], [0, 0.182, 0.365])
     np.testing.assert_allclose(rtk.read_column(data("cbct-geometry/rtk_phases.txt"))[:4], [0, 0.33, 0.66, 0])
@@ -150,11 +150,11 @@ def test_elekta_frames_give_rtks_geometry():
 def test_vendors_files_give_back_their_counts(tmp_path, counts):
     (tmp_path / "e").mkdir()
     write_elekta(tmp_path / "e", counts)
-    np.testing.assert_array_equal(read_scan(tmp_path / "e").frames, counts[:, 4:-4, 4:-4])
+    np.testing.assert_array_equal(read_scan(tmp_path / "e").frames, counts[:, 4:-4, 4:-4][:, ::-1])
     counts[:, 8:16] //= 1000  # so that rests of all three widths occur
     paths = write_varian(tmp_path / "v", counts[:, :21])
     (paths[0].parent / "Proj_99999.xim").write_bytes(xim(np.zeros((0, 0), int), 0))
-    np.testing.assert_array_equal(read_scan(tmp_path / "v").frames, counts[:, :21])
+    np.testing.assert_array_equal(read_scan(tmp_path / "v").frames, counts[:, 20::-1])
     (tmp_path / "v" / "Scan.xml").unlink()
     with pytest.raises(InputError, match="distances are missing"):
         read_scan(tmp_path / "v").geometry(PLAIN)
@@ -163,11 +163,12 @@ def test_vendors_files_give_back_their_counts(tmp_path, counts):
 def test_elekta_against_rtk(tmp_path, counts, peer):
     paths, scan = write_elekta(tmp_path, counts), read_scan(tmp_path)
     integrals, pitch, origin = peer.read_projections(paths, 65536)
-    np.testing.assert_allclose(LineIntegrals(scan, PLAIN, 65536)[:], integrals, atol=1e-5)
+    np.testing.assert_allclose(np.log(65536 / scan.frames[:, ::-1]), integrals, atol=1e-5)
     np.testing.assert_allclose([scan.pitch, scan.origin], [pitch, origin])
     reader = peer.rtk.ElektaXVI5GeometryXMLFileReader.New(Filename=str(tmp_path / "_Frames.xml"))
     reader.GenerateOutputInformation()
-    ours, theirs = map(peer.matrices_of, (peer.geometry_of(scan.orbit), reader.GetGeometry()))
+    gantry = replace(scan.orbit, angle=scan.orbit.angle - 90, offset_v=-scan.orbit.offset_v)  # RTK keeps Elekta's axes
+    ours, theirs = map(peer.matrices_of, (peer.geometry_of(gantry), reader.GetGeometry()))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
@@ -175,7 +176,7 @@ def test_varian_against_rtk(tmp_path, counts, peer):
     counts[:, 8:16] = counts[:, 8:16] // 1000 + 1
     paths, scan = write_varian(tmp_path, counts[:, :20]), read_scan(tmp_path)
     integrals, pitch, origin = peer.read_projections(paths, 139_000)
-    np.testing.assert_allclose(LineIntegrals(scan, PLAIN, 139_000)[:], integrals, atol=1e-5)
+    np.testing.assert_allclose(np.log(139_000 / scan.frames[:, ::-1]), integrals, atol=1e-5)
     np.testing.assert_allclose([scan.pitch, scan.origin], [pitch, origin])
     reader = peer.rtk.VarianProBeamGeometryReader.New(XMLFileName=str(tmp_path / "Scan.xml"))
     reader.SetProjectionsFileNames([str(path) for path in paths])

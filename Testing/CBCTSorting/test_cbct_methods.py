@@ -5,18 +5,18 @@ import pytest
 
 from CBCTSortingLib.methods import phantom, pipeline
 from CBCTSortingLib.methods.comparison import compare
-from CBCTSortingLib.methods.fdk import project
 from CBCTSortingLib.methods.filtering import redundancy
 from CBCTSortingLib.methods.geometry import Detector, Geometry, Orbit
-from CBCTSortingLib.methods.grid import crossed_grid
-from CBCTSortingLib.methods.pixels import LineIntegrals, air_level
+from CBCTSortingLib.methods.grid import crossed_grid, radii
+from CBCTSortingLib.methods.projector import Projector
+from CBCTSortingLib.methods.source import Projections
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.traces import Trace
 
 WATER = phantom.WATER
-STILL, SIGNAL = CBCTOptions(gating=False, spacing=6), CBCTOptions(signal_only=True)
+STILL, SIGNAL = CBCTOptions(gating=False, spacing=6, units="attenuation"), CBCTOptions(signal_only=True)
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +73,15 @@ def test_opposite_rays_weigh_one_and_any_bin_covers_the_arc(seed):
         assert geometry.shares(random.choice(600, 7, replace=False)).sum() == pytest.approx(whole)
 
 
-def test_projector_against_the_closed_form(held):
-    grid, geometry = crossed_grid(held.geometry, 3, 0), replace(held.geometry, orbit=held.geometry.orbit[::9])
-    exact = [phantom.line_integrals(geometry, view, 0) for view in range(10)]
-    assert np.mean(np.abs(project(phantom.volume(grid, 0), grid, geometry) - exact)) < 0.02
+@pytest.mark.parametrize(("position", "sag"), [("HFS", 0), ("FFP", 1)])
+def test_projector_against_the_closed_form(held, position, sag):
+    orbit = replace(held.geometry.orbit[::9], in_plane=np.full(10, sag), offset_v=np.full(10, 9 * sag))
+    geometry = Geometry(orbit, held.geometry.detector, position)
+    grid = crossed_grid(held.geometry, 3)
+    projector = Projector(grid, radii(grid) < 160, geometry)
+    exact = projector.resampled([phantom.line_integrals(geometry, view, 0) for view in range(10)])
+    error = projector.project(phantom.volume(grid, 0)[None], np.arange(10))[0] - exact
+    assert np.mean(np.abs(error[projector.measured > 0])) < 0.02
 
 
 def test_padding_takes_the_rim_off_a_truncated_scan_and_units_and_mask_hold():
@@ -93,7 +98,7 @@ def test_counts_with_dead_pixels_give_the_same_line_integrals(held, air):
     counts = air * np.exp(-held.scan.frames)
     counts[:, 20, 9], counts[:, :, 30], counts[:, 7, 7], counts[:, 30, 12] = 0, 0, np.nan, np.inf
     scan = replace(held.scan, frames=counts)
-    error = np.abs(LineIntegrals(scan, STILL, air_level(scan, STILL))[:] - held.scan.frames)
+    error = np.abs(Projections.of(scan, STILL).integrals[:] - held.scan.frames)
     assert error.max() < 1 and error[:, :, 30].mean() < 0.05 and np.median(error) < 0.01
 
 
@@ -173,10 +178,9 @@ def test_phase_shift_against_a_late_trace(breathing):
     assert figures.shift.phase_shift < 0.3 and figures.trace.trace_offset_s == pytest.approx(-0.6, abs=0.05)
 
 
-@pytest.mark.parametrize(("method", "change"), [("motion-compensated", 0.4), ("mckinnon-bates", 0.15), ("fdk", 0.4)])
+@pytest.mark.parametrize(("method", "change"), [("motion-compensated", 0.4), ("mckinnon-bates", 0.4), ("fdk", 0.4)])
 def test_each_method_puts_the_tumour_where_it_is_in_each_bin(breathing, method, change):
-    """McKinnon-Bates shows less: the all-projection volume's streaks explain part of a small object's motion."""
-    volumes = pipeline.run(breathing.scan, CBCTOptions(method=method, bins=6, spacing=5)).volumes
+    volumes = pipeline.run(breathing.scan, CBCTOptions(method=method, bins=6, spacing=5, units="attenuation")).volumes
     top, bottom = phantom.TUMOUR + np.array([[0, 0, 5], [0, 0, -5 - phantom.TUMOUR_TRAVEL]])
     exhale, inhale = (replace(volumes, ungated=volumes.gated[number]) for number in (0, 3))
     assert at(exhale, top) - at(inhale, top) > change and at(inhale, bottom) - at(exhale, bottom) > change

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from CBCTSortingLib.formats import stack
 from CBCTSortingLib.methods.geometry import Orbit
-from CBCTSortingLib.methods.scan import Scan
+from CBCTSortingLib.methods.scan import Scan, from_elekta
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.tables import number
 from OrganMotionLib.job import Progress
@@ -22,11 +23,15 @@ BORDER = 4  # pixels that hold no image
 
 def read(paths: Sequence[Path], progress: Progress) -> Scan:
     frames, factor = stack.gather(lambda view: read_counts(paths[view]), len(paths), progress)
-    return stack.centred(frames, PANEL_MM / (np.array(read_counts(paths[0]).shape[::-1]) + 2 * BORDER), factor)
+    pitch = PANEL_MM / (np.array(read_counts(paths[0]).shape[::-1]) + 2 * BORDER)
+    return replace(stack.centred(frames, pitch, factor), is_elekta=True)
 
 
 def read_counts(path: Path) -> np.ndarray:
-    """The file holds the counts' complement. Its largest value marks a dead pixel, which comes out as 0."""
+    """The file holds the counts' complement. Its largest value marks a dead pixel, which comes out as 0.
+
+    The rows are turned over: the file's first is the one nearest the gantry (as agravgaard/cbctrecon orients them).
+    """
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES)
         if len(header) < HEADER_BYTES or not header.startswith(SIGNATURE):
@@ -39,13 +44,31 @@ def read_counts(path: Path) -> np.ndarray:
         stored = np.fromfile(file, "<u2", rows * columns, offset=extra)
     if len(stored) < rows * columns:
         raise stack.damaged("HIS")
-    stored = stored.reshape(rows, columns)[BORDER:-BORDER, BORDER:-BORDER]
+    stored = stored.reshape(rows, columns)[BORDER:-BORDER, BORDER:-BORDER][::-1]
     return np.where(stored == 0xFFFF, 0, -np.maximum(stored, 1))
 
 
+def used_files(root: ElementTree.Element, paths: list[Path]) -> list[Path]:
+    """Frames taken with the beam off may have files, or not."""
+    listed = list(root.iter("frame"))
+    for frames in (listed, list(filter(_is_exposed, listed))):
+        if len(frames) == len(paths):
+            return [path for path, frame in zip(paths, frames, strict=True) if _is_exposed(frame) and _is_active(frame)]
+    return paths
+
+
+def _is_exposed(frame: ElementTree.Element) -> bool:
+    return (frame.findtext("exposed") or "").strip().lower() != "false"
+
+
+def _is_active(frame: ElementTree.Element) -> bool:
+    return (frame.findtext("inactive") or "").strip().lower() != "true"
+
+
 def to_orbit(root: ElementTree.Element) -> tuple[Orbit, np.ndarray | None]:
-    """With the times in seconds. Some anonymisers drop a letter from the tags."""
-    frames = [{entry.tag: number(entry.text or "") for entry in frame} for frame in root.iter("frame")]
+    """Of the frames that are used, with their times in seconds. Some anonymisers drop a letter from the tags."""
+    used = (frame for frame in root.iter("frame") if _is_exposed(frame) and _is_active(frame))
+    frames = [{entry.tag: number(entry.text or "") for entry in frame} for frame in used]
     if not frames:
         raise InputError("The geometry file lists no projections. Export it again.")
 
@@ -60,4 +83,4 @@ def to_orbit(root: ElementTree.Element) -> tuple[Orbit, np.ndarray | None]:
         offset_v=-column("vcentre", "ventre"),
     )
     times = column("deltams") / 1000
-    return orbit, times if np.all(np.diff(times) > 0) else None
+    return from_elekta(orbit), times if np.all(np.diff(times) > 0) else None

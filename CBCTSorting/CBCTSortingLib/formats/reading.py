@@ -3,43 +3,75 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from CBCTSortingLib.formats import dicom, elekta, itk, rtk, varian
 from CBCTSortingLib.methods.geometry import Orbit
 from CBCTSortingLib.methods.scan import Scan
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.errors import InputError, blaming
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.paths import by_numbers
 
 READERS = {".his": elekta.read, ".xim": varian.read, ".dcm": dicom.read} | dict.fromkeys(itk.SUFFIXES, itk.read)
 
 
+class Listing(NamedTuple):
+    """What a geometry file says."""
+
+    orbit: Orbit
+    times: np.ndarray | None
+    is_rtk: bool
+
+
 def read_scan(path: Path, geometry: Path | None = None, progress: Progress = SILENT) -> Scan:
     """`geometry` replaces whatever the scan's own files say about the orbit."""
     given = read_geometry(geometry) if geometry else None
     kind, paths = _projection_files(path)
+    if len(paths) == 1 and kind in (".his", ".xim"):
+        raise InputError("This is one projection of a scan. Open the folder that holds them all.")
+    if kind == ".his":
+        geometry = geometry or _geometry_in(paths[0].parent)
+        paths = elekta.used_files(rtk.read_xml(geometry), paths) if geometry else paths
+        if not paths:
+            raise InputError("No frame of this scan was exposed. Choose another scan.")
     scan = READERS[kind](paths, progress)
     scan.check()
-    if given is None and scan.orbit is None and path.is_dir():
-        given = _geometry_in(paths[0].parent)
+    if kind == ".xim" and (calibration := varian.air_files(paths[0].parent)):
+        with blaming("The air scan in Calibrations"):
+            air, exposure = _mean_frame(varian.read(calibration, SILENT))
+        scan = replace(scan, air=air, air_exposure=exposure)
+    if given is None and scan.orbit is None and path.is_dir() and (found := _geometry_in(paths[0].parent)):
+        given = read_geometry(found)
     if given is None:
         return scan
-    return replace(scan, orbit=given[0], times=scan.times if given[1] is None else given[1])
+    scan = scan.with_rtk_orbit(given.orbit) if given.is_rtk else replace(scan, orbit=given.orbit)
+    return scan if given.times is None else replace(scan, times=given.times)
 
 
-def read_geometry(path: Path) -> tuple[Orbit, np.ndarray | None]:
-    """With the projections' times, where the file has them."""
+def read_air(path: Path) -> tuple[np.ndarray, float | None]:
+    """The mean of an air scan's frames, and the monitor chamber's reading where the files have it."""
+    with blaming("The air scan"):
+        calibration = varian.air_files(path) if path.is_dir() else []
+        kind, paths = (".xim", calibration) if calibration else _projection_files(path)
+        return _mean_frame(READERS[kind](paths, SILENT))
+
+
+def _mean_frame(scan: Scan) -> tuple[np.ndarray, float | None]:
+    return np.asarray(scan.frames).mean(0, np.float32), None if scan.exposures is None else float(scan.exposures.mean())
+
+
+def read_geometry(path: Path) -> Listing:
     root = rtk.read_xml(path)
     if root.tag == rtk.ROOT:
-        return rtk.to_orbit(root), None
+        return Listing(rtk.to_orbit(root), None, is_rtk=True)
     if root.tag == elekta.ROOT:
-        return elekta.to_orbit(root)
+        return Listing(*elekta.to_orbit(root), is_rtk=False)
     raise InputError("The geometry file is neither RTK's nor Elekta's. Varian's Scan.xml is found with its scan.")
 
 
-def _geometry_in(folder: Path) -> tuple[Orbit, np.ndarray | None] | None:
+def _geometry_in(folder: Path) -> Path | None:
     def is_geometry(path: Path) -> bool:
         with path.open("rb") as file:
             start = file.read(1024).lower()
@@ -48,7 +80,7 @@ def _geometry_in(folder: Path) -> tuple[Orbit, np.ndarray | None] | None:
     found = [path for path in _files(folder) if path.suffix.lower() == ".xml" and is_geometry(path)]
     if len(found) > 1:
         raise InputError("The folder holds several geometry files. Choose one as the geometry.")
-    return read_geometry(found[0]) if found else None
+    return next(iter(found), None)
 
 
 def _files(folder: Path) -> list[Path]:
@@ -77,6 +109,4 @@ def _projection_files(path: Path) -> tuple[str, list[Path]]:
     kind = max(kinds, key=lambda kind: len(kinds[kind]))
     if len(kinds[kind]) == 1 and len(kinds) > 1:
         raise InputError("The folder holds images of several kinds. Open the file of the projections.")
-    if len(kinds[kind]) == 1 and kind in (".his", ".xim"):
-        raise InputError("This is one projection of a scan. Open the folder that holds them all.")
     return kind, kinds[kind]

@@ -34,28 +34,50 @@ def read(paths: Sequence[Path], progress: Progress) -> Scan:
     headers = [header for header in map_threads(_header, paths, progress.part(0, 0.1)) if all(header.shape)]
     if not headers:
         raise InputError("The XIM files hold no images. Choose the folder of the scan's acquisition.")
-    frames, factor = stack.gather(lambda view: _pixels(headers[view]), len(headers), progress.part(0.1, 1))
+    # The rows are turned over: the file's first is the one nearest the gantry (Jiening666/EUReCA, from real scans).
+    frames, factor = stack.gather(lambda view: _pixels(headers[view])[::-1], len(headers), progress.part(0.1, 1))
 
     def column(name: str, default: float = np.nan) -> np.ndarray:
         return np.array([header.properties.get(name, default) for header in headers])
 
     pitch = MM_PER_CM * np.array([column("PixelWidth")[0], column("PixelHeight")[0]])
     scan = stack.centred(frames, pitch, factor) if np.all(pitch > 0) else Scan(frames, binning=factor)
+    settings, chamber = _settings(paths[0].resolve().parent)[1], column("KVNormChamber")
+    rate = number(settings.get("framerate", ""))
+    scan = replace(
+        scan,
+        times=np.arange(len(headers)) / rate if 0 < rate < np.inf else None,
+        exposures=chamber if np.all((chamber > 0) & np.isfinite(chamber)) else None,
+    )
     if np.isnan(angles := column("KVSourceRtn")).any():
         return scan
-    offsets = {"offset_u": column("KVDetectorLat", 0) * MM_PER_CM, "offset_v": column("KVDetectorLng", 0) * MM_PER_CM}
-    return replace(scan, orbit=Orbit.of((180 - angles) % 360, **offsets, **_distances(paths[0].resolve().parent)))
+    places = {"offset_u": column("KVDetectorLat", 0) * MM_PER_CM, "offset_v": column("KVDetectorLng", 0) * MM_PER_CM}
+    source, panel = (number(settings.get(tag, "")) for tag in ("sad", "sid"))
+    distances = {"source_distance": source, "detector_distance": panel} if source > 0 and panel > 0 else {}
+    return replace(scan, orbit=Orbit.of((180 - angles) % 360, **places, **distances))
 
 
-def _distances(folder: Path) -> dict[str, float]:
-    """Scan.xml lies with the projections, or above Acquisitions/<number>."""
+def air_files(folder: Path) -> list[Path]:
+    """The air scan that belongs to the projections in this folder; none if that is not clear."""
+    root, settings = _settings(folder.resolve())
+    calibrations = sorted(root.glob("[Cc]alibrations/[Aa][Ii][Rr]*/"))
+    for word in (settings.get("fan", ""), settings.get("voltage", "").partition(".")[0]):
+        calibrations = [each for each in calibrations if word.lower() in each.name.lower()] or calibrations
+    if len(calibrations) != 1:
+        return []
+    with_bow_tie = sorted(calibrations[0].rglob("FilterBowtie*.xim"))
+    without = sorted(calibrations[0].rglob("Filter.xim"))
+    has_bow_tie = settings.get("bowtie", "").lower() not in ("", "none")
+    return with_bow_tie if has_bow_tie else without or with_bow_tie
+
+
+def _settings(folder: Path) -> tuple[Path, dict[str, str]]:
+    """The scan's own folder, and the first value of each tag in Scan.xml: here, or above Acquisitions/<number>."""
     for place in [folder, *folder.parents[:2]]:
         for path in sorted(place.glob("[Ss][Cc][Aa][Nn].[Xx][Mm][Ll]")):
-            root = rtk.read_xml(path)
-            source, panel = (number(root.findtext(f".//{tag}") or "") for tag in ("sad", "sid"))
-            if source > 0 and panel > 0:
-                return {"source_distance": source, "detector_distance": panel}
-    return {}
+            entries = reversed(list(rtk.read_xml(path).iter()))
+            return place, {entry.tag: (entry.text or "").strip() for entry in entries}
+    return folder, {}
 
 
 def _header(path: Path) -> _Header:

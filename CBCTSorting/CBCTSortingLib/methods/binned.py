@@ -5,61 +5,69 @@ from collections.abc import Iterator
 import numpy as np
 
 from CBCTSortingLib.methods.fdk import fdk
-from CBCTSortingLib.methods.motion import Motion, alike
-from CBCTSortingLib.methods.pixels import LineIntegrals
-from CBCTSortingLib.methods.plan import binning
-from CBCTSortingLib.methods.residuals import Residuals
-from CBCTSortingLib.methods.volumes import Reconstructor, Volumes
+from CBCTSortingLib.methods.motion import resampled
+from CBCTSortingLib.methods.regularisers import denoised
+from CBCTSortingLib.methods.residuals import corrections
+from CBCTSortingLib.methods.source import Projections
+from CBCTSortingLib.methods.stage import Stage
+from CBCTSortingLib.methods.volumes import Sorted, Volumes
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Grid
-from OrganMotionLib.methods.phase import Breathing
+from OrganMotionLib.methods.registration.sampling import Sampler
 
-MOTION_MM = 4.0  # the voxels on which motion is estimated
+FINEST_CORRECTION_MM = 3
+DESTREAKING = 0.15  # of water
 
 
-def phase_fdk(
-    source: Reconstructor, grid: Grid, bins: list[np.ndarray], _breathing: Breathing, progress: Progress
-) -> Volumes:
-    projections, ramp = source.inputs_for(grid)
+def phase_fdk(source: Projections, grid: Grid, views: Sorted, progress: Progress) -> Volumes:
+    projections, ramp = source.for_voxels(grid.voxel_mm)
     ungated = fdk(projections, ramp, grid, progress=progress.part(0, 0.25))
-    parts = zip(bins, _parts(progress.part(0.25, 1), bins), strict=True)
-    return Volumes(grid, ungated, [fdk(projections, ramp, grid, views, progress=part) for views, part in parts])
+    parts = zip(views.bins, _parts(progress.part(0.25, 1), views.bins), strict=True)
+    return Volumes(grid, ungated, [fdk(projections, ramp, grid, each, progress=part) for each, part in parts])
 
 
-def mckinnon_bates(
-    source: Reconstructor, grid: Grid, bins: list[np.ndarray], _breathing: Breathing, progress: Progress
-) -> Volumes:
-    projections, ramp = source.inputs_for(grid)
-    ungated = fdk(projections, ramp, grid, progress=progress.part(0, 0.25))
-    residuals = Residuals.of(projections, ramp, grid.voxel_mm, progress.part(0.25, 0.75))
-    parts = zip(bins, _parts(progress.part(0.75, 1), bins), strict=True)
-    return Volumes(grid, ungated, [ungated + residuals.correction(views, grid, part) for views, part in parts])
-
-
-def motion_compensated(
-    source: Reconstructor, grid: Grid, bins: list[np.ndarray], breathing: Breathing, progress: Progress
-) -> Volumes:
-    """Every projection, of irregular breaths too, is moved to one state; and their sum from there to each bin."""
-    amplitude = breathing.amplitude
-    motion = _motion(source, amplitude, progress.part(0, 0.4, "Estimating the motion"))
-    projections, ramp = source.inputs_for(grid)
-    shares, groups = source.geometry.shares(np.arange(len(amplitude))), alike(amplitude)
-    ungated, at_rest = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
-    for views, part in zip(groups, _parts(progress.part(0.4, 0.85), groups), strict=True):
-        volume = fdk(projections, ramp, grid, views, shares[views], part.part(0, 0.7))
-        ungated += volume
-        motion.add_warped(at_rest, volume, motion.from_rest(amplitude[views].mean()), grid, part.part(0.7, 1))
-    gated = [np.zeros(grid.shape, np.float32) for _ in bins]
-    for volume, views, part in zip(gated, bins, _parts(progress.part(0.85, 1), bins), strict=True):
-        motion.add_warped(volume, at_rest, motion.to_rest(amplitude[views].mean()), grid, part)
+def mckinnon_bates(source: Projections, grid: Grid, views: Sorted, progress: Progress) -> Volumes:
+    """The still volume is denoised before it is projected, or its streaks would explain half of the motion away."""
+    assert source.geometry
+    projections, ramp = source.for_voxels(grid.voxel_mm)
+    ungated = fdk(projections, ramp, grid, progress=progress.part(0, 0.4))
+    spacing = max(grid.voxel_mm, min(FINEST_CORRECTION_MM, source.geometry.radius / 40))
+    stage, still = Stage.first(source, spacing, views.timeline, progress.part(0.4, 0.7), len(projections))
+    still = np.maximum(denoised(still, DESTREAKING, 40, progress.part(0.7, 0.8)), 0)
+    residuals = (
+        stage.images - stage.projector.project(still[None], np.arange(len(projections)), progress.part(0.8, 0.87))[0]
+    )
+    gated = []
+    for correction in corrections(stage, stage.without_slow_errors(residuals), views.bins, progress.part(0.87, 1)):
+        gated.append(ungated + _on(grid, correction, stage))
+        progress(1)
     return Volumes(grid, ungated, gated)
 
 
-def _motion(source: Reconstructor, amplitude: np.ndarray, progress: Progress) -> Motion:
-    spacing = min(MOTION_MM, source.geometry.radius / 20)
-    factor = binning(source.geometry, spacing)
-    projections = LineIntegrals(source.scan, source.options, source.air, factor)
-    return Motion.estimate(projections, source.geometry.binned(factor), amplitude, spacing, progress)
+def motion_compensated(source: Projections, grid: Grid, views: Sorted, progress: Progress) -> Volumes:
+    """Every projection, of irregular breaths too, is moved to the mean position; and their sum from there to each bin.
+
+    What the model misses in a bin's own projections is then added to that bin.
+    """
+    assert views.fit and views.misfit
+    (projections, ramp), motion = source.for_voxels(grid.voxel_mm), views.fit.motion
+    shares, groups = ramp.geometry.shares(np.arange(len(projections))), motion.groups()
+    ungated, reference = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
+    for group, part in zip(groups, _parts(progress.part(0, 0.8), groups), strict=True):
+        volume = fdk(projections, ramp, grid, group, shares[group], part.part(0, 0.7))
+        ungated += volume
+        reference += motion.warped(Sampler(volume), grid, motion.from_reference(group), part.part(0.7, 1))
+    sampler, gated = Sampler(reference), []
+    parts = progress.part(0.8, 1).parts(len(views.bins))
+    for members, missed, part in zip(views.bins, views.misfit.volumes, parts, strict=True):
+        gated.append(motion.warped(sampler, grid, motion.to_reference(members), part))
+        gated[-1] += _on(grid, missed, views.fit.stage)
+    return Volumes(grid, ungated, gated)
+
+
+def _on(grid: Grid, correction: np.ndarray, stage: Stage) -> np.ndarray:
+    """As attenuation."""
+    return resampled(correction * np.float32(stage.water), stage.grid, grid)
 
 
 def _parts(progress: Progress, groups: list[np.ndarray]) -> Iterator[Progress]:

@@ -1,18 +1,15 @@
-"""Feldkamp's reconstruction, and the projector that undoes it. OpenCV moves a whole plane of voxels at a time."""
-
-from collections.abc import Sequence
+"""Feldkamp's reconstruction. OpenCV moves a whole plane of voxels at a time."""
 
 import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
 from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.geometry import Geometry
+from CBCTSortingLib.methods.projections import Images
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.parallel import chunks, map_threads
 
-Images = Sequence[np.ndarray] | np.ndarray
 BATCH = 16  # views that pass over a slab of slices while it is in the cache
 SLAB, CHANNELS = 8, 4
 STEPS_PER_ROW, FEWEST_STEPS = 1.5, 6  # in nearness; between them, rows are interpolated a second time
@@ -121,24 +118,3 @@ def _back_project(slabs: np.ndarray, views: list[_UprightView | _TiltedView], pr
             view.add_to(slabs[number], number * SLAB, scratch)
 
     map_threads(fill, range(len(slabs)), progress)
-
-
-def project(volume: np.ndarray, grid: Grid, geometry: Geometry, progress: Progress = SILENT) -> np.ndarray:
-    """[view, row, column]: line integrals by Joseph's method, across the planes that face the source most."""
-    matrices, (columns, rows) = geometry.matrices @ grid.ijk_to_ras, map(int, geometry.detector.size)
-    planes = [np.ascontiguousarray(np.moveaxis(volume, 2 - axis, 0)) for axis in (0, 1)]
-    filled = [np.flatnonzero(stack.any((1, 2))) for stack in planes]
-    pixels = np.stack([*np.meshgrid(np.arange(columns), np.arange(rows)), np.ones((rows, columns))]).astype(np.float32)
-    projections = np.zeros((len(matrices), rows, columns), np.float32)
-
-    def fill(view: int) -> None:
-        matrix, total, warped = matrices[view], projections[view], np.empty((rows, columns), np.float32)
-        axis = int(np.argmax(np.abs(matrix[2, :2])))
-        maps = np.linalg.inv(_plane_maps(matrix, axis, grid.size[axis])[filled[axis]])
-        for plane, to_plane in zip(filled[axis], maps, strict=True):
-            cv2.accumulate(cv2.warpPerspective(planes[axis][plane], to_plane, (columns, rows), warped, LINEAR), total)
-        rays = np.einsum("ab,brc->arc", np.linalg.inv(matrix[:, :3]).astype(np.float32), pixels)
-        total *= grid.voxel_mm * np.sqrt(np.sum(rays**2, 0)) / np.abs(rays[axis])
-
-    map_threads(fill, range(len(matrices)), progress)
-    return projections

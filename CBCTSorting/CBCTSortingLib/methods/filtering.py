@@ -41,12 +41,10 @@ class RampFilter:
 
     @cached_property
     def _response(self) -> np.ndarray:
-        """The band-limited ramp, sampled in space so that it has no offset (Kak and Slaney, chapter 3)."""
         longest = self.geometry.detector.size[0] + max(np.add(self.margins, self._padding[::-1]))
         length = 2 * fft.next_fast_len(int(longest), real=True)
         distance = np.minimum(np.arange(length), length - np.arange(length))
-        kernel = np.where(distance % 2, -1 / (np.pi * np.maximum(distance, 1)) ** 2, 0.25 * (distance == 0))
-        response = fft.rfft(kernel).real / self.geometry.detector.pitch[0]
+        response = fft.rfft(ramp_kernel(distance)).real / self.geometry.detector.pitch[0]
         window = np.cos(np.linspace(0, np.pi / 2, len(response))) ** 2 if self.hann else 1
         return (response * window).astype(np.float32)
 
@@ -77,6 +75,11 @@ class RampFilter:
         value = edge.mean(1, keepdims=True)
         reach = np.clip(value**2 * np.float32(MM_BEYOND_EDGE / self._pixel), 1, max(columns, 1))
         return value * (1 - np.minimum(np.arange(1, columns + 1, dtype=np.float32) / reach, 1) ** 2)
+
+
+def ramp_kernel(distance: np.ndarray) -> np.ndarray:
+    """The band-limited ramp at whole pixels: sampled in space, it has no offset (Kak and Slaney, chapter 3)."""
+    return np.where(distance % 2, -1 / (np.pi * np.maximum(distance, 1)) ** 2, 0.25 * (distance == 0))
 
 
 def redundancy(geometry: Geometry, view: int, fan: np.ndarray) -> np.ndarray:

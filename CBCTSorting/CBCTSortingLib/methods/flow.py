@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from CBCTSortingLib.methods.fdk import Images
 from CBCTSortingLib.methods.pixels import shrink
+from CBCTSortingLib.methods.projections import Images
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import chunks, map_threads
 
@@ -21,6 +21,7 @@ class Flow:
 
     rise: np.ndarray
     firmness: np.ndarray
+    slope: np.ndarray  # of the line integrals, from row to row
     edges: np.ndarray  # [projection, row]: the shroud before it is sharpened
 
 
@@ -39,10 +40,10 @@ def measure(projections: Images, progress: Progress) -> Flow:
     products, edges = map(
         np.concatenate, zip(*map_threads(measure_run, chunks(len(projections) - 1, 32), progress), strict=True)
     )
-    xx, xy, yy, xt, yt = np.moveaxis(products.reshape(len(products), 5, -1).astype(float), 1, 0)
+    xx, xy, yy, xt, yt, slope = np.moveaxis(products.reshape(len(products), 6, -1).astype(float), 1, 0)
     xx += 0.02 * xx.mean() + 1e-30
     firmness = yy - xy**2 / xx
-    return Flow((xy * xt / xx - yt) / (firmness + 0.1 * firmness.mean() + 1e-30), firmness, edges)
+    return Flow((xy * xt / xx - yt) / (firmness + 0.1 * firmness.mean() + 1e-30), firmness, slope, edges)
 
 
 def _edges(image: np.ndarray) -> np.ndarray:
@@ -53,7 +54,7 @@ def _edges(image: np.ndarray) -> np.ndarray:
 
 def _products(before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
     (dy, dx), dt = np.gradient((before + after) / 2), after - before
-    return [shrink(product, CELL) for product in (dx * dx, dx * dy, dy * dy, dx * dt, dy * dt)]
+    return [shrink(product, CELL) for product in (dx * dx, dx * dy, dy * dy, dx * dt, dy * dt, before)]
 
 
 def shroud(flow: Flow, frames_per_breath: float) -> np.ndarray:

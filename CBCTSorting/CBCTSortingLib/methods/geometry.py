@@ -77,6 +77,12 @@ class Geometry:
     def binned(self, factor: int) -> Geometry:
         return replace(self, detector=self.detector.binned(factor))
 
+    def cropped(self, rows: slice, columns: slice) -> Geometry:
+        """With these pixels only. They may reach beyond the panel."""
+        first, detector = np.array([columns.start, rows.start]), self.detector
+        size = np.array([columns.stop, rows.stop]) - first
+        return replace(self, detector=Detector(size, detector.pitch, detector.origin + first * detector.pitch))
+
     @cached_property
     def magnification(self) -> float:
         return float(np.mean(self.orbit.detector_distance / self.orbit.source_distance))
@@ -166,6 +172,14 @@ class Geometry:
         camera[:, [0, 1], [0, 1]] = orbit.detector_distance[:, None] / self.detector.pitch
         camera[:, :, 2] = np.c_[self.first_pixel / self.detector.pitch, -np.ones(count)]
         return camera @ from_source / orbit.source_distance[:, None, None]
+
+    @property
+    def can_be_reconstructed(self) -> bool:
+        try:
+            self.check()
+        except InputError:
+            return False
+        return True
 
     def check(self) -> None:
         """Refuses what FDK cannot reconstruct."""

@@ -6,6 +6,7 @@ from CBCTSortingLib.methods.geometry import RAS_TO_ROOM, Geometry
 from OrganMotionLib.methods.geometry import Grid
 
 USUAL_SPACING, FEWEST_ACROSS = 2.0, 128
+WIDEST_PATIENT_MM = 250  # from the axis
 
 
 def reconstruction_grid(geometry: Geometry, spacing: float | None = None, size: tuple[float, ...] = ()) -> Grid:
@@ -17,11 +18,11 @@ def reconstruction_grid(geometry: Geometry, spacing: float | None = None, size: 
     return Grid.centred(size or np.ceil(np.array([width, width, height]) / spacing), spacing)
 
 
-def crossed_grid(geometry: Geometry, spacing: float, margin: float) -> Grid:
-    """All that the rays cross within `margin` mm of the field of view."""
-    radius = geometry.radius + margin
-    height = np.abs(geometry.cone).max() * (geometry.orbit.source_distance.max() + 0.7 * radius)
-    return Grid.centred(np.ceil(2 * np.array([radius, radius, height]) / spacing), spacing)
+def crossed_grid(geometry: Geometry, spacing: float) -> Grid:
+    """As high as the cone at the isocentre, and wide enough for a patient who reaches beyond the field of view."""
+    radius = max(geometry.radius, min(WIDEST_PATIENT_MM, 2 * geometry.radius))
+    cone = np.multiply(geometry.cone, RAS_TO_ROOM[geometry.position][1, 2] * geometry.orbit.source_distance.min())
+    return Grid.within(np.array([-radius, -radius, cone.min()]), np.array([radius, radius, cone.max()]), spacing)
 
 
 def radii(grid: Grid) -> np.ndarray:

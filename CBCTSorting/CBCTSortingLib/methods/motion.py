@@ -1,96 +1,125 @@
-"""How the patient moves, from the scan itself: each point along a line, in proportion to the breath's depth."""
+"""A surrogate-driven motion model (McClelland et al. 2017): V(x, t) = V0(x + sum over n of s_n(t) D_n(x))."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
+import cv2
 import numpy as np
 
-from CBCTSortingLib.methods.fdk import Images
-from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.geometry import Geometry
-from CBCTSortingLib.methods.grid import field_of_view
-from CBCTSortingLib.methods.residuals import Residuals
-from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.geometry import Grid, Volume
+from CBCTSortingLib.methods.projector import linear_weights
+from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.geometry import KJI, Grid
 from OrganMotionLib.methods.parallel import chunks, map_threads
-from OrganMotionLib.methods.registration import Sampler, invert, register
-from OrganMotionLib.methods.registration.fields import to_array_axes
+from OrganMotionLib.methods.registration.sampling import Sampler, displaced
 
-SHARE = 0.3  # of the projections, in each of the two volumes that are registered
-# Detail that both volumes took from the still one would hold the registration at rest, so along the body it has none.
-STILL_BLUR_MM = 28
-SMOOTHNESS = 3.5
-# In units of soft tissue. Air and soft tissue show little but streaks, and are made flat.
-LUNG_WINDOW, BONE = (0.3, 0.75), 1.35
-LEVELS_PER_BREATH = 8
+INVERSION_STEPS = 2
+VOXELS_AT_ONCE = 250_000
+GROUPS = 16  # of views that are moved as one
 
 
-def alike(amplitude: np.ndarray) -> list[np.ndarray]:
-    """All views, in groups that are moved as one."""
-    level = np.rint(np.clip(amplitude, -1, 3) * LEVELS_PER_BREATH)
-    return [np.flatnonzero(level == each) for each in np.unique(level)]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Motion:
-    """`field` leads from the patient at the amplitude `rest`, in mm per unit of amplitude."""
+    """signals: (views, n), uncorrelated, of mean 0 and variance 1; so V0 is the patient at the mean position.
 
-    rest: float
-    field: Volume
+    fields: (n, 3, k, j, i) on `nodes`, in mm along k, j and i for a unit of each signal.
+    """
 
-    @classmethod
-    def estimate(
-        cls, projections: Images, geometry: Geometry, amplitude: np.ndarray, spacing: float, progress: Progress
-    ) -> "Motion":
-        """Registers the most exhaled views to the most inhaled. Unlike single bins, these are enough to be compared."""
-        residuals = Residuals.of(projections, RampFilter(geometry), spacing, progress.part(0, 0.45), STILL_BLUR_MM)
-        grid, order, count = residuals.grid, np.argsort(amplitude, kind="stable"), round(SHARE * len(amplitude))
-        ends, seen = (order[:count], order[-count:]), field_of_view(grid, geometry)
-        exhaled, inhaled = (
-            residuals.still + residuals.correction(views, grid, progress.part(start, start + 0.1))
-            for views, start in zip(ends, (0.45, 0.55), strict=True)
-        )
-        values = exhaled[seen]
-        tissue = np.median(values[values > 0.6 * np.percentile(values, 95)])
-        field = register(
-            Volume(_landmarks(exhaled / tissue), grid.ijk_to_ras),
-            Volume(_landmarks(inhaled / tissue), grid.ijk_to_ras),
-            smoothness=SMOOTHNESS,
-            weight=seen.astype(np.float32),
-            shape=tuple(side * 2 // 3 for side in grid.shape),
-            progress=progress.part(0.65, 1),
-        )
-        low, high = (float(np.average(amplitude[views], weights=geometry.shares(views))) for views in ends)
-        return cls(low, Volume(field.values / (high - low), field.ijk_to_ras))
+    signals: np.ndarray
+    fields: np.ndarray
+    nodes: Grid
 
-    def from_rest(self, amplitude: float) -> Volume:
-        return Volume(self.field.values * np.float32(amplitude - self.rest), self.field.ijk_to_ras)
+    def with_signals(self, signals: np.ndarray) -> Motion:
+        """Whitened, with the fields changed to make up for that."""
+        white, mixing = whitened(signals)
+        return replace(self, signals=white, fields=np.tensordot(mixing.astype(np.float32), self.fields, 1))
 
-    def to_rest(self, amplitude: float) -> Volume:
-        return invert(self.from_rest(amplitude), steps=5)
+    def on(self, nodes: Grid) -> Motion:
+        return Motion(self.signals, resampled(self.fields, self.nodes, nodes), nodes)
 
-    def add_warped(self, total: np.ndarray, volume: np.ndarray, field: Volume, grid: Grid, progress: Progress) -> None:
-        """Adds what `volume` holds where the field points. By slabs: a whole field would take three more volumes."""
-        along_i, along_j, along_k = (
-            _interpolation(grid.positions(axis), field.grid.extent[axis], field.grid.size[axis]) for axis in range(3)
-        )
-        sampler, voxels = Sampler(volume), to_array_axes(field) / np.float32(grid.voxel_mm)
+    def groups(self) -> list[np.ndarray]:
+        """All views, by k-means of their states, with each signal scaled to the motion that it causes."""
+        sizes = np.sqrt(np.mean(self.fields.reshape(len(self.fields), -1) ** 2, 1, dtype=float))
+        states = self.signals * (sizes + np.array([1e-6, 3e-7])[: len(sizes)])
+        centres = states[np.argsort(states[:, 0], kind="stable")[np.linspace(0, len(states) - 1, GROUPS).astype(int)]]
+        for _ in range(12):
+            labels = np.linalg.norm(states[:, None] - centres, axis=2).argmin(1)
+            groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+            centres = np.array([states[views].mean(0) for views in groups])
+        return groups
+
+    def to_reference(self, views: np.ndarray) -> np.ndarray:
+        """(3, k, j, i): from each place at these views' mean state to where its tissue lies in V0."""
+        return np.tensordot(self.signals[views].mean(0).astype(np.float32), self.fields, 1)
+
+    def from_reference(self, views: np.ndarray) -> np.ndarray:
+        """The inverse, by fixed-point iteration."""
+        field = self.to_reference(views)
+        sampler, inverse = ChannelSampler(field), -field
+        for _ in range(INVERSION_STEPS):
+            inverse = -sampler(displaced(inverse, self.nodes.array_spacing))
+        return inverse
+
+    def warped(self, volume: Sampler, grid: Grid, field: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
+        """What the volume on `grid` holds where the field points. By slabs: a whole field would take three volumes."""
+        along_k, along_j, along_i = _interpolation(self.nodes, grid)
+        voxels, result = field / np.float32(grid.voxel_mm), np.empty(grid.shape, np.float32)
         k, j, i = (np.arange(side, dtype=np.float32) for side in grid.shape)
+        is_fine = grid.shape[1:] == self.nodes.shape[1:] and grid.voxel_mm == self.nodes.voxel_mm
 
-        def add(slab: slice) -> None:
-            places = along_j @ np.tensordot(along_k[slab], voxels, (1, 1)).swapaxes(0, 1) @ along_i.T
+        def fill(slab: slice) -> None:
+            places = (along_k[slab] @ voxels.reshape(3, len(voxels[0]), -1)).reshape(3, -1, *voxels.shape[2:])
+            places = places if is_fine else along_j @ places @ along_i.T
             places[0] += k[slab, None, None]
             places[1] += j[:, None]
             places[2] += i
-            total[slab] += sampler(places)
+            result[slab] = volume(places)
 
-        map_threads(add, chunks(len(total), 4), progress)
+        slices = len(k) if is_fine else max(1, VOXELS_AT_ONCE // (len(j) * len(i)))
+        map_threads(fill, chunks(len(k), slices), progress)
+        return result
+
+    def vectors_at(self, points: np.ndarray) -> np.ndarray:
+        """(signals, ..., 3): the fields at points, in RAS."""
+        return np.array([self.nodes.sample(np.moveaxis(field[KJI], 0, -1), points) for field in self.fields])
 
 
-def _landmarks(volume: np.ndarray) -> np.ndarray:
-    return np.clip(volume, *LUNG_WINDOW) + np.maximum(volume - BONE, 0)
+class ChannelSampler:
+    """Up to four coarse volumes read at the same places, which OpenCV does in the time of one."""
+
+    def __init__(self, volumes: np.ndarray) -> None:
+        """volumes: (channels, k, j, i), with k × j under 32,000."""
+        self._shape = volumes.shape[1:]
+        self._tiles = cv2.merge(list(volumes.reshape(len(volumes), -1, self._shape[2])))
+
+    def __call__(self, places: np.ndarray) -> np.ndarray:
+        """places: (3, k, j, i) voxel coordinates. Beyond the volumes, their edge goes on."""
+        slices, rows, columns = self._shape
+        k, j, i = (
+            np.clip(along, 0, side - 1.001).reshape(-1, columns)
+            for along, side in zip(places, self._shape, strict=True)
+        )
+        tile = np.floor(k)
+        k -= tile
+        j += tile * rows
+        below = cv2.remap(self._tiles, i, j, cv2.INTER_LINEAR)
+        above = cv2.remap(self._tiles[rows:], i, j, cv2.INTER_LINEAR)
+        return np.array(cv2.split(cv2.blendLinear(below, above, 1 - k, k))).reshape(-1, slices, rows, columns)
 
 
-def _interpolation(positions: np.ndarray, extent: float, nodes: int) -> np.ndarray:
-    """[position, node]: linear weights."""
-    places = np.clip(positions / extent * nodes + (nodes - 1) / 2, 0, nodes - 1)
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(nodes)), 0).astype(np.float32)
+def whitened(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By Gram-Schmidt, so that the first keeps its shape; and the matrix that mixes them back."""
+    orthogonal, triangle = np.linalg.qr(signals - signals.mean(0))
+    signs, scale = np.where(np.diag(triangle) < 0, -1, 1), np.sqrt(len(signals))
+    return orthogonal * signs * scale, triangle * signs[:, None] / scale
+
+
+def resampled(values: np.ndarray, old: Grid, new: Grid) -> np.ndarray:
+    """(..., k, j, i) from one upright grid to another, linearly. Beyond the old one, its edge goes on."""
+    along_k, along_j, along_i = _interpolation(old, new)
+    planes = along_j @ values @ along_i.T
+    return (along_k @ planes.reshape(*planes.shape[:-2], -1)).reshape(*values.shape[:-3], *new.shape)
+
+
+def _interpolation(old: Grid, new: Grid) -> list[np.ndarray]:
+    return [linear_weights(new.positions(axis), old.positions(axis)) for axis in KJI]

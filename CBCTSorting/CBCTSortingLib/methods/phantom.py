@@ -22,6 +22,10 @@ class Phantom:
     amplitude: np.ndarray
 
 
+def tumour_path(amplitude: np.ndarray) -> np.ndarray:
+    return TUMOUR - np.outer(amplitude, [0, 0, TUMOUR_TRAVEL])
+
+
 def ellipsoids(amplitude: float) -> list[tuple[np.ndarray, np.ndarray, float]]:
     """Centre and half axes in RAS, and what each adds to the attenuation, in units of water."""
     sink = np.array([0, 0, -amplitude])

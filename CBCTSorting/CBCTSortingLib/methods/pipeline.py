@@ -1,43 +1,50 @@
-"""The whole job on arrays: projections to signal, bins and volumes."""
+"""The whole job on arrays: projections to signal, bins, volumes and targets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from CBCTSortingLib.figures import CBCTFigures, OrbitFigures, VolumeFigures
-from CBCTSortingLib.methods import flow
+from CBCTSortingLib.figures import CBCTFigures, OrbitFigures, SignalFigures, VolumeFigures
+from CBCTSortingLib.methods import following
+from CBCTSortingLib.methods.anatomy import Anatomy, find_spine, lungs_above
+from CBCTSortingLib.methods.calibration import calibrate
 from CBCTSortingLib.methods.comparison import most_changed
+from CBCTSortingLib.methods.fitting import fine_fit
+from CBCTSortingLib.methods.gating import Clock, Gating, Seen, gate
 from CBCTSortingLib.methods.geometry import Geometry
 from CBCTSortingLib.methods.grid import reconstruction_grid
-from CBCTSortingLib.methods.pixels import LineIntegrals, air_level
+from CBCTSortingLib.methods.phases import External
 from CBCTSortingLib.methods.plan import Plan
-from CBCTSortingLib.methods.scan import NO_GEOMETRY, NO_TIMES, Scan
-from CBCTSortingLib.methods.signal import LEAST_QUALITY
-from CBCTSortingLib.methods.sorting import External, Sorting, are_phases, sort
-from CBCTSortingLib.methods.volumes import Reconstructor, Volumes
-from CBCTSortingLib.options import CBCTOptions
+from CBCTSortingLib.methods.residuals import Misfit
+from CBCTSortingLib.methods.scan import Scan
+from CBCTSortingLib.methods.sorting import Sorting
+from CBCTSortingLib.methods.source import Projections
+from CBCTSortingLib.methods.volumes import Sorted, Volumes, ungated
+from CBCTSortingLib.options import RECONSTRUCTIONS, CBCTOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.parallel import serial_blas
-from OrganMotionLib.methods.timeline import Timeline
+from OrganMotionLib.methods.trajectory import Trajectory
 
 PREVIEW_VOXELS, PREVIEW_VIEWS = 72, 150
-WIDTH_PER_HEIGHT = 4 / 3  # of the shroud
+FALLBACK = "fdk"
 
 
 @dataclass(frozen=True)
 class Outcome:
     figures: CBCTFigures
     sorting: Sorting | None = None
-    shroud: Volume | None = None  # with the head at the top, and rows as far apart as on the panel
+    shroud: Volume | None = None
     volumes: Volumes | None = None
+    trajectories: list[Trajectory] = field(default_factory=list)
 
-    def noting(self, **figures: Any) -> "Outcome":
-        return replace(self, figures=replace(self.figures, **figures))
+    def noting(self, checks: dict[str, Check] | None = None, **figures: Any) -> "Outcome":
+        verification = self.figures.verification | (checks or {})
+        return replace(self, figures=replace(self.figures, verification=verification, **figures))
 
 
 def run(
@@ -46,100 +53,189 @@ def run(
     signal: External | None = None,
     trace: External | None = None,
     progress: Progress = SILENT,
+    targets: dict[str, np.ndarray] | None = None,
 ) -> Outcome:
     """`signal` sorts the projections in place of their own; `trace` is compared with what sorts them."""
-    air, geometry = _prepare(scan, options)
+    source = Projections.of(scan, options)
+    geometry = source.geometry
     plan = Plan.of(geometry, options) if geometry and not options.signal_only else None
-    outcome, middle = Outcome(_scan_figures(scan, geometry, air, options)), 0.08 if plan else 1
-    with serial_blas():
-        if options.gating:
-            outcome = _sorted(
-                outcome, scan, options, air, signal, trace, progress.part(0, middle, "Finding the breathing")
+    if targets:
+        if not (plan and geometry and options.gating):
+            raise InputError(
+                "Targets are followed in the 4D volumes. Turn gating on and signal only off, or choose none."
             )
-        breathing = outcome.sorting.breathing if outcome.sorting else None
-        if breathing and geometry:
-            bins = (np.flatnonzero(breathing.bin == number) for number in range(options.bins))
-            gaps = [float(geometry.gaps(views).max()) if len(views) else 360 for views in bins]
-            outcome = outcome.noting(largest_gap_per_bin=gaps)
-        if plan is None or geometry is None:
+        following.check_in_view(targets, geometry)
+    clock = Clock.of(scan, options.fps, signal, trace) if options.gating else None
+    if geometry and not geometry.can_be_reconstructed:
+        source = replace(source, geometry=None)
+    found = 1 if plan is None else 0.2 if clock else 0.1
+    with serial_blas():
+        source, counts = calibrate(source, scan.air is not None, progress.part(0, 0.15 * found, "Calibrating"))
+        anatomy = find_spine(source.survey(progress.part(0.15 * found, 0.2 * found))) if source.geometry else Anatomy()
+        outcome = Outcome(_scan_figures(scan, source, geometry)).noting(counts=counts)
+        if clock is None:
+            assert plan
+            outcome = _oriented(outcome, scan, options, anatomy)
+            return _with_volumes(outcome, ungated(source, plan.grid, None, progress.part(found, 1, "Reconstructing")))
+
+        finding, head_first = progress.part(0.2 * found, found, "Finding the breathing"), scan.lying(options)[0] == "H"
+        seen = Seen.of(source, clock, head_first, signal is not None, finding.part(0, 0.3))
+        outcome = _oriented(outcome, scan, options, replace(anatomy, lungs_above=lungs_above(seen.signal)))
+        gating = gate(source, seen, clock, signal, trace, finding.part(0.3, 1))
+        outcome = _with_sorting(outcome, gating, seen, clock, geometry, options)
+        pixel_mm = options.pixel_size or (1.0 if scan.pitch is None else abs(scan.pitch[1]))
+        frames_per_breath = 60 / gating.sorting.breathing.breaths_per_minute / clock.timeline.interval
+        outcome = replace(outcome, shroud=seen.shroud(frames_per_breath, pixel_mm, head_first))
+        if plan is None:
             return outcome
-        reconstructor = Reconstructor(scan, geometry, air, options)
-        volumes = reconstructor.build(plan.grid, breathing, progress.part(middle, 1, "Reconstructing"))
-    point = np.zeros(3)
-    if volumes.gated:
-        change = volumes.gated[0] - volumes.gated[options.bins // 2]
-        point = most_changed(change, Volume(volumes.ungated, plan.grid.ijk_to_ras))
-    figures = VolumeFigures(voxels=list(plan.grid.size), spacing_mm=plan.grid.voxel_mm, section_point=point.tolist())
-    return replace(outcome, volumes=volumes).noting(volume=figures)
+        return _gated(outcome, source, plan.grid, gating, clock, targets or {}, progress.part(found, 1))
 
 
 def preview(scan: Scan, options: CBCTOptions, progress: Progress = SILENT) -> Volumes:
     """A coarse volume from some of the projections: enough to see that the geometry and the position are right."""
-    air, geometry = _prepare(scan, replace(options, signal_only=False))
-    assert geometry is not None
-    geometry.check()
-    grid = reconstruction_grid(geometry, 2 * geometry.radius / PREVIEW_VOXELS)
+    source = Projections.of(scan, replace(options, signal_only=False))
+    assert source.geometry
+    source.geometry.check()
+    grid = reconstruction_grid(source.geometry, 2 * source.geometry.radius / PREVIEW_VOXELS)
     views = np.arange(0, len(scan.frames), max(1, len(scan.frames) // PREVIEW_VIEWS))
-    return Reconstructor(scan, geometry, air, options).preview(grid, views, progress.part(0, 1, "Preview"))
+    with serial_blas():
+        source = calibrate(source, scan.air is not None, progress.part(0, 0.7, "Preview"))[0]
+        return ungated(source, grid, views, progress.part(0.7, 1, "Preview"))
 
 
-def _prepare(scan: Scan, options: CBCTOptions) -> tuple[float | None, Geometry | None]:
-    scan.check()
-    air, geometry = air_level(scan, options), scan.geometry(options)
-    if geometry is None and not options.signal_only:
-        raise InputError(NO_GEOMETRY)
-    return air, geometry
-
-
-def _scan_figures(scan: Scan, geometry: Geometry | None, air: float | None, options: CBCTOptions) -> CBCTFigures:
-    orbit = None
+def _scan_figures(scan: Scan, source: Projections, geometry: Geometry | None) -> CBCTFigures:
+    orbit, counts = None, source.integrals.counts
     if geometry:
         kind = "short" if geometry.is_short else "half-fan" if geometry.is_half_fan else "full-fan"
         orbit = OrbitFigures(scan=kind, arc_degrees=geometry.arc)
-    rows, columns = scan.frames[0].shape
+    whole, exposed = scan.frames[0].shape, scan.frames[0][source.integrals.box].shape
     return CBCTFigures(
         projections=len(scan.frames),
-        pixels=[columns, rows],
+        pixels=list(whole[::-1]),
+        exposed_pixels=None if exposed == whole else list(exposed[::-1]),
         binning=scan.binning,
-        air_counts=air,
-        position=scan.lying(options),
+        air_counts=float(counts.air.max()) if counts else None,
+        position=scan.lying(source.options),
         orbit=orbit,
     )
 
 
-def _sorted(
-    outcome: Outcome,
-    scan: Scan,
-    options: CBCTOptions,
-    air: float | None,
-    signal: External | None,
-    trace: External | None,
-    progress: Progress,
+def _oriented(outcome: Outcome, scan: Scan, options: CBCTOptions, anatomy: Anatomy) -> Outcome:
+    """Asks for the position if the anatomy contradicts it, unless the user has set it."""
+    read_as, checks = scan.lying(options), {}
+    if options.position == "auto" and anatomy.is_sideways:
+        raise InputError(
+            "The patient seems to lie on a side. Check that the geometry's angles are the kV source's, not the MV "
+            "gantry's. To go on as it is, set the position."
+        )
+    if options.position == "auto" and not anatomy.agrees:
+        raise InputError(
+            f"The anatomy looks like {anatomy.position(read_as)}, not {read_as}. Set the position in which the patient "
+            f"lay. If that was {read_as}, check the geometry's angles, and whether the rows need mirroring."
+        )
+    if anatomy.spine_behind_mm is not None:
+        checks["spine"] = Check(measure="Spine behind the body's centre (mm)", value=anatomy.spine_behind_mm, least=0)
+    if anatomy.lungs_above is not None:
+        measure = "Moving edges with their light side towards the head, from -1 to 1"
+        checks["lungs"] = Check(measure=measure, value=anatomy.lungs_above, least=0)
+    origin = "anatomy" if len(checks) == 2 else "assumed"
+    origin = "setting" if options.position != "auto" else "files" if scan.position else origin
+    return outcome.noting(checks, position_from=origin)
+
+
+def _with_sorting(
+    outcome: Outcome, gating: Gating, seen: Seen, clock: Clock, geometry: Geometry | None, options: CBCTOptions
 ) -> Outcome:
-    count = len(scan.frames)
-    times = np.arange(count) / options.fps if options.fps else scan.times
-    if times is None and (not are_phases(signal) or trace is not None):
-        raise InputError(NO_TIMES)
-    if times is not None and not (len(times) == count and np.all(np.diff(times) > 0)):
-        raise InputError("The projections' times do not rise. Give the frame rate (fps).")
-    timeline = Timeline.of(np.arange(count, dtype=float) if times is None else times)
-    rows, columns = scan.frames[0].shape
-    factor = min(flow.binning_for(columns), rows // 16)
-    seen = flow.measure(LineIntegrals(scan, options, air, factor), progress)
-    head_first = scan.lying(options).startswith("H")
-    sorting = sort(seen, timeline, head_first, options, signal, trace)
-    shroud = flow.shroud(seen, 60 / sorting.breathing.breaths_per_minute / timeline.interval)
-    row_mm = factor * (options.pixel_size or (1.0 if scan.pitch is None else abs(scan.pitch[1])))
-    column_mm = WIDTH_PER_HEIGHT * row_mm * len(shroud) / (count - 1)
-    picture = Volume((shroud[::-1] if head_first else shroud)[None], np.diag([-column_mm, -row_mm, 1, 1]))
+    sorting, gaps = gating.sorting, None
     breathing = breath_figures(sorting.breathing, options.bins)
-    checks = {}
-    if (quality := sorting.signal.quality) is not None:
-        checks["flow"] = Check(measure="Share of the flow that the signal explains", value=quality, least=LEAST_QUALITY)
-    return replace(outcome, sorting=sorting, shroud=picture).noting(
-        breathing=replace(breathing, breaths_per_minute=None) if times is None else breathing,
-        signal=sorting.signal,
+    if geometry:
+        gaps = [float(geometry.gaps(views).max()) if len(views) else 360 for views in _bins(sorting, options)]
+    signal = SignalFigures(source=sorting.source)
+    if sorting.source == "optical flow" and seen.signal:
+        lungs = outcome.figures.verification.get("lungs")
+        signal = replace(
+            signal, quality=seen.signal.quality, looks_inverted=bool(lungs and lungs.passed == options.flip)
+        )
+    return replace(outcome, sorting=sorting).noting(
+        gating.checks,
+        breathing=breathing if clock.is_timed else replace(breathing, breaths_per_minute=None),
+        signal=signal,
         trace=sorting.trace_figures,
         shift=sorting.shift,
-        verification=checks,
+        largest_gap_per_bin=gaps,
     )
+
+
+def _bins(sorting: Sorting, options: CBCTOptions) -> list[np.ndarray]:
+    return [np.flatnonzero(sorting.breathing.bin == number) for number in range(options.bins)]
+
+
+def _gated(
+    outcome: Outcome,
+    source: Projections,
+    grid: Grid,
+    gating: Gating,
+    clock: Clock,
+    targets: dict[str, np.ndarray],
+    progress: Progress,
+) -> Outcome:
+    """A motion model that fails its test gives way to each bin's own projections."""
+    options, start = source.options, 0.0
+    views, method = Sorted(_bins(gating.sorting, options), clock.seconds), options.method
+    _check_gaps(outcome.figures, method)
+    if RECONSTRUCTIONS[method].needs_model or targets:
+        assert gating.fit
+        fit, start = fine_fit(source, gating.fit, progress.part(0, 0.55, "Fitting the motion")), 0.6
+        misfit = Misfit.of(fit, views.bins, progress.part(0.55, start, "Testing the motion"))
+        views, outcome = replace(views, fit=fit, misfit=misfit), outcome.noting(misfit.checks)
+        if RECONSTRUCTIONS[method].needs_model and not misfit.is_small:
+            method = FALLBACK
+            _check_gaps(outcome.figures, method, "The motion model does not fit this scan, and bin")
+    if targets:
+        outcome = _with_targets(outcome, views, gating, clock, targets, options, progress.part(start, start))
+    volumes = RECONSTRUCTIONS[method].load()(source, grid, views, progress.part(start, 1, "Reconstructing"))
+    return _with_volumes(outcome.noting(reconstruction=method), volumes.finished(source).summed_up(views.bins))
+
+
+def _check_gaps(figures: CBCTFigures, method: str, subject: str = "Bin") -> None:
+    assert figures.breathing and figures.largest_gap_per_bin
+    if 0 in (counts := figures.breathing.frames_per_bin):
+        raise InputError(f"Bin {counts.index(0)} has no projections. Use fewer bins, or equal counts.")
+    widest, limit = max(figures.largest_gap_per_bin), RECONSTRUCTIONS[method].widest_gap
+    if widest > limit:
+        raise InputError(
+            f"{subject} {figures.largest_gap_per_bin.index(widest)} has no projection for {widest:.0f}° of the turn; "
+            f"the limit is {limit}°. Use fewer bins, keep the irregular breaths, or turn gating off."
+        )
+
+
+def _with_targets(
+    outcome: Outcome,
+    views: Sorted,
+    gating: Gating,
+    clock: Clock,
+    targets: dict[str, np.ndarray],
+    options: CBCTOptions,
+    progress: Progress,
+) -> Outcome:
+    """Without a model that can be trusted, no place is known."""
+    assert views.fit and views.misfit
+    breathing, paths = gating.sorting.breathing, []
+    seen_in = None if options.target_bin is None else views.bins[options.target_bin]
+    for name, point in targets.items():
+        positions, confidence = following.follow(views.fit, point, seen_in)
+        if not views.misfit.is_small:
+            positions, confidence = positions * np.nan, confidence * 0
+        paths.append(Trajectory(name, positions, confidence, breathing.times if clock.is_timed else None))
+        progress(0)
+    depth = following.without_drift(replace(breathing, amplitude=following.depth_of_breath(views.fit)))
+    return replace(outcome, trajectories=paths).noting(targets=[path.figures(amplitude=depth) for path in paths])
+
+
+def _with_volumes(outcome: Outcome, volumes: Volumes) -> Outcome:
+    point, grid = np.zeros(3), volumes.grid
+    if volumes.gated:
+        change = volumes.gated[0] - volumes.gated[len(volumes.gated) // 2]
+        point = most_changed(change, Volume(volumes.ungated, grid.ijk_to_ras))
+    figures = VolumeFigures(voxels=list(grid.size), spacing_mm=grid.voxel_mm, section_point=point.tolist())
+    return replace(outcome, volumes=volumes).noting(volume=figures)

@@ -1,16 +1,16 @@
-"""From what the panel measured to line integrals."""
+"""What the pixels hold, and which of them are dead."""
 
 from collections.abc import Sequence
-from typing import overload
 
 import cv2
 import numpy as np
 
-from CBCTSortingLib.methods.scan import VOLUME, Scan
+from CBCTSortingLib.methods.scan import VOLUME
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
 
 LARGEST_LINE_INTEGRAL = 30
+SAMPLES = 24
 MOST_DEAD = 0.3  # of a projection's pixels
 
 
@@ -45,55 +45,63 @@ def looks_like_counts(image: np.ndarray) -> bool:
     return bool(len(finite) and np.percentile(finite, 95) > LARGEST_LINE_INTEGRAL)
 
 
-def air_level(scan: Scan, options: CBCTOptions) -> float | None:
-    """The counts behind air; None if the pixels are line integrals already. Refuses what is neither."""
-    some = np.array(scan.frames[:: len(scan.frames) // 24], np.float32)
+def sample_step(count: int) -> int:
+    return max(1, count // SAMPLES)
+
+
+def samples_of(frames: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """(views, rows, columns): some frames from all through the scan, without stray pixels. Refuses blank ones."""
+    some = np.array(frames[:: sample_step(len(frames))], np.float32)
     finite = np.isfinite(some)
     if finite.mean() < 1 - MOST_DEAD:
         raise InputError("Most pixels of the projections are not numbers. Export them again.")
-    some = np.array([cv2.medianBlur(frame, 3) for frame in np.where(finite, some, np.median(some[finite]))])
-    low, high = np.percentile(some, [2, 99.5])
+    if not finite.all():
+        some = np.where(finite, some, np.median(some[finite]))
+    some = np.array([cv2.medianBlur(frame, 3) for frame in some])
+    low, high = np.percentile(some[:, ::2, ::2], [2, 99.5])
     if not high > low:
         raise InputError("The projections are blank. Choose the scan's own files.")
-    # The body is thickest at the axis, which lies in the middle of the panel or, for a half fan, near one edge.
-    left, _, _, middle, _, _, right = (part.mean() for part in np.array_split(some, 7, axis=2))
-    rim_is_bright, rim_is_dark = max(left, right) > 1.3 * middle, max(left, right) < 0.5 * middle
-    if options.values == "auto":
-        if high < 0.2 or (high > LARGEST_LINE_INTEGRAL and rim_is_dark):
+    return some
+
+
+def inverted_from(samples: np.ndarray, options: CBCTOptions) -> float | None:
+    """The number from which the counts were taken, if they were stored inverted.
+
+    Hardly any ray gets through a body's thickest part, so there the values crowd just under that number. The counts
+    of open air could too, but they would be the same at every angle and along the body.
+    """
+    if options.values not in ("auto", "inverted-counts") or samples.max() <= LARGEST_LINE_INTEGRAL:
+        return None
+    top = 2 ** np.ceil(np.log2(float(samples.max()) + 1)) - 1
+    if options.values == "inverted-counts":
+        return float(top)
+    left, middle, right = _thirds(samples)
+    crowded = middle > 0.85 * top and middle > 1.02 * min(left, right) and 1.1 * middle > max(left, right)
+    rest = top - samples[:, ::4, ::4]
+    lowest, low = np.percentile(rest, [10, 40])
+    return float(top) if crowded and low > 1.3 * lowest else None
+
+
+def hold_counts(samples: np.ndarray, options: CBCTOptions, has_air_scan: bool) -> bool:
+    """False for line integrals. Refuses what is neither."""
+    if options.values != "auto":
+        counts = options.values != "line-integrals"
+    else:
+        high = np.percentile(samples[:, ::2, ::2], 99.5)
+        left, middle, right = _thirds(samples)
+        rim_is_bright, rim_is_dark = max(left, right) > 1.3 * middle, max(left, right) < 0.5 * middle
+        if high < 0.2 or (high > LARGEST_LINE_INTEGRAL and rim_is_dark and not has_air_scan):
             raise InputError(
                 f"{VOLUME}, or its values are scaled: they are neither counts nor line integrals. "
                 "Choose the scan's raw projections, or say what their values are."
             )
         counts = high > LARGEST_LINE_INTEGRAL or (high < 1.2 and rim_is_bright) or options.air_counts is not None
-    else:
-        counts = options.values == "counts"
-    if not counts:
-        return None
-    return options.air_counts or float(np.median(some[some > 0.97 * np.percentile(some, 99.9)]))
+    if has_air_scan and not counts:
+        raise InputError("The projections are line integrals already, and need no air scan. Leave it out.")
+    return bool(counts)
 
 
-class LineIntegrals(Sequence[np.ndarray]):
-    """Projections converted as they are asked for, so that a scan is in memory once."""
-
-    def __init__(self, scan: Scan, options: CBCTOptions, air: float | None, factor: int = 1) -> None:
-        self._frames, self._air, self._factor = scan.frames, air, factor
-        self._order = np.s_[:: -1 if options.mirror_rows else 1, :: -1 if options.mirror_columns else 1]
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    @overload
-    def __getitem__(self, view: int) -> np.ndarray: ...
-    @overload
-    def __getitem__(self, view: slice) -> list[np.ndarray]: ...
-    def __getitem__(self, view: int | slice) -> np.ndarray | list[np.ndarray]:
-        if isinstance(view, slice):
-            return [self[each] for each in range(len(self))[view]]
-        image = np.ascontiguousarray(self._frames[view][self._order], np.float32)
-        dead = dead_pixels(image, self._air is not None)
-        if np.count_nonzero(dead) > MOST_DEAD * dead.size:
-            raise InputError(f"Projection {view} is blank or mostly dead pixels. Remove it, and its angle.")
-        image = mended(image, dead)
-        if self._air is not None:
-            image = np.log(np.float32(self._air) / np.maximum(image, np.float32(1e-6 * self._air)))
-        return shrink(image, self._factor)
+def _thirds(samples: np.ndarray) -> tuple[float, float, float]:
+    """Means at the left, middle and right. The body is thickest in the middle, or near a half fan's inner edge."""
+    left, _, _, middle, _, _, right = (float(part.mean()) for part in np.array_split(samples, 7, axis=2))
+    return left, middle, right

@@ -12,6 +12,7 @@ from OrganMotionLib.methods.geometry import Grid
 
 MOST_BYTES = 16e9
 WORKING_BYTES = 0.25e9
+FIT_BYTES, FIT_BYTES_PER_VIEW = 0.4e9, 0.3e6
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,10 @@ class Plan:
     def of(cls, geometry: Geometry, options: CBCTOptions) -> "Plan":
         geometry.check()
         grid = reconstruction_grid(geometry, options.spacing, options.size)
-        volumes = 1 + options.bins * options.gating
+        volumes = 1 + (options.bins + 2) * options.gating  # with the average and the maximum
         method = RECONSTRUCTIONS[options.method if options.gating else "fdk"]
         needed = WORKING_BYTES + 4 * (volumes + method.working_volumes) * np.prod(grid.size, dtype=float)
-        if method.holds_projections:
-            needed += 4 * len(geometry.orbit) * np.prod(geometry.binned(binning(geometry, grid.voxel_mm)).detector.size)
+        needed += options.gating * (FIT_BYTES + FIT_BYTES_PER_VIEW * len(geometry.orbit))
         if needed > MOST_BYTES:
             raise InputError(
                 f"These volumes need {needed / 1e9:.0f} GB of memory; the limit is {MOST_BYTES / 1e9:.0f}. "

@@ -1,48 +1,75 @@
-"""McKinnon and Bates's correction: only what a still volume fails to explain is reconstructed from few views."""
+"""What a model leaves unexplained in each bin's projections, as volumes (McKinnon and Bates's correction)."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from CBCTSortingLib.methods.fdk import Images, fdk, project
-from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.grid import crossed_grid, radii
+from CBCTSortingLib.methods.fitting import Fit
+from CBCTSortingLib.methods.stage import Stage
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.parallel import map_threads
-from OrganMotionLib.methods.registration.sampling import smooth
+from OrganMotionLib.methods.registration.sampling import Sampler, smooth
 
-# How far the patient may reach beyond the field of view, in mm. A half fan's is wider than most.
-MARGIN, HALF_FAN_MARGIN = 70, 10
+STREAKS = 8  # times a slice's median power: what streaks and noise reach, and a missed movement exceeds
+LEAST_EXPLAINED = 0.75
+TRAVEL_RATIO = (0.85, 1.25)  # the denoised volume has lost some contrast, so a right model gives about 1.1
 
 
-@dataclass(frozen=True)
-class Residuals:
-    """The all-projection volume on a grid that holds all that the rays cross, and the projections less its own."""
+def corrections(stage: Stage, residuals: np.ndarray, bins: list[np.ndarray], progress: Progress) -> np.ndarray:
+    """(bins, k, j, i): FDK of each bin's residuals, less that of them all."""
 
-    ramp: RampFilter
-    grid: Grid
-    still: np.ndarray
-    images: np.ndarray
+    def reconstruct(views: np.ndarray) -> np.ndarray:
+        return stage.projector.fdk(residuals[views], views, stage.projector.geometry.shares(views))
+
+    everything, *each = map_threads(reconstruct, [np.arange(len(residuals)), *bins], progress)
+    return np.array(each) - everything
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    """volumes: (bins, k, j, i) on the stage's grid, in units of water: what stands out from the streaks."""
+
+    volumes: np.ndarray
+    checks: dict[str, Check]
 
     @classmethod
-    def of(
-        cls, projections: Images, ramp: RampFilter, spacing: float, progress: Progress, blur: float = 0
-    ) -> "Residuals":
-        """`blur` is the mm by which the still volume is smoothed along the body."""
-        geometry = ramp.geometry
-        grid = crossed_grid(geometry, spacing, HALF_FAN_MARGIN if geometry.is_half_fan else MARGIN)
-        # Unwindowed, or every still edge would be left in the residuals.
-        still = fdk(projections, RampFilter(geometry, hann=False), grid, progress=progress.part(0, 0.45))
-        still = smooth(still, (blur / spacing, 0, 0))
-        still[:, radii(grid) > grid.positions(0)[-1]] = 0
-        images = project(still, grid, geometry, progress.part(0.45, 0.95))
-        map_threads(
-            lambda view: np.subtract(projections[view], images[view], out=images[view]),
-            range(len(images)),
-            progress.part(0.95, 1),
+    def of(cls, fit: Fit, bins: list[np.ndarray], progress: Progress) -> Misfit:
+        stage, motion, sampler = fit.stage, fit.motion, Sampler(fit.volume)
+        left = corrections(stage, fit.residuals, bins, progress.part(0, 0.6))
+        clear = np.array(
+            map_threads(lambda each: _above_streaks(each, stage.seen), list(left), progress.part(0.6, 0.8))
         )
-        return cls(ramp, grid, still, images)
+        modelled = np.array([motion.warped(sampler, stage.grid, motion.to_reference(views)) for views in bins])
+        progress(1)
+        inside = stage.seen & (stage.within_cone == 1)
+        change = (modelled - modelled.mean(0))[:, inside].astype(float)
+        power = np.sum(change**2) + 1e-30
+        explained = Check(
+            measure="Share of the change between bins that the motion model explains",
+            value=float(power / (power + np.sum(clear[:, inside] ** 2))),
+            least=LEAST_EXPLAINED,
+        )
+        ratio = Check(
+            measure="Travel in the bins' own projections, over the motion model's",
+            value=float(1 + np.sum(change * left[:, inside]) / power),
+            least=TRAVEL_RATIO[0],
+            most=TRAVEL_RATIO[1],
+        )
+        return cls(clear, {"motion_explained": explained, "travel_ratio": ratio})
 
-    def correction(self, views: np.ndarray, grid: Grid, progress: Progress) -> np.ndarray:
-        return fdk(self.images, self.ramp, grid, views, progress=progress)
+    @property
+    def is_small(self) -> bool:
+        return all(check.passed for check in self.checks.values())
+
+
+def _above_streaks(correction: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """A local Wiener filter. Streaks stay in their slice, so each slice has its own level of them."""
+    power = smooth(smooth(correction, (0.5, 0.7, 0.7)) ** 2, (1, 1, 1))
+    floor = np.array(
+        [np.median(each[inside]) if inside.any() else np.inf for each, inside in zip(power, seen, strict=True)]
+    )
+    floor = STREAKS * np.maximum(floor, np.median(floor)).astype(np.float32)
+    return correction * np.maximum(1 - floor[:, None, None] / (power + np.float32(1e-20)), 0)

@@ -27,6 +27,10 @@ class Scan:
     times: np.ndarray | None = None
     position: str = ""
     binning: int = 1
+    air: np.ndarray | None = None  # (rows, columns): the counts with no patient
+    exposures: np.ndarray | None = None  # the tube's output for each frame, by its monitor chamber
+    air_exposure: float | None = None
+    is_elekta: bool = False
 
     def check(self) -> None:
         if len(self.frames) < FEWEST_PROJECTIONS:
@@ -66,8 +70,21 @@ class Scan:
             detector = Detector(size, pitch, self.origin * pitch / self.pitch) if is_meant else detector
         return Geometry(orbit, detector, self.lying(options))
 
+    def with_rtk_orbit(self, orbit: Orbit) -> "Scan":
+        return replace(self, orbit=from_elekta(orbit) if self.is_elekta else orbit)
+
+    def mirrored(self, options: CBCTOptions) -> "Scan":
+        order = np.s_[:: -1 if options.mirror_rows else 1, :: -1 if options.mirror_columns else 1]
+        air = None if self.air is None else self.air[order]
+        return replace(self, frames=[frame[order] for frame in self.frames], air=air)
+
     def lying(self, options: CBCTOptions) -> str:
         return (self.position or "HFS") if options.position == "auto" else options.position
+
+
+def from_elekta(orbit: Orbit) -> Orbit:
+    """Elekta, and RTK after it, give the MV gantry's angle, 90° short of the kV source's; and v runs to the feet."""
+    return replace(orbit, angle=(orbit.angle + 90) % 360, offset_v=-orbit.offset_v)
 
 
 def placed(frames: Sequence[np.ndarray] | np.ndarray, ijk_to_ras: np.ndarray, binning: int = 1) -> Scan:

@@ -10,33 +10,35 @@ from CBCTSortingLib.methods.flow import Flow
 from OrganMotionLib.methods.breaths import SMALLEST_BREATH, NoBreathing
 from OrganMotionLib.methods.timeline import Timeline
 
-SHORTEST_STEP_S = 0.1
+SHORTEST_STEP_S = 0.25
 WINDOW_S = 4  # over which the gantry leaves the same organs in a cell
 LEAST_QUALITY = 0.45  # still chests give up to 0.4; breathing ones 0.7, or 0.5 at a low dose
 # The drift that rotation leaves, and the scatter of ordinary end-exhales, in breaths' depths.
 DRIFT, SCATTER = 0.2, 0.05
+NOTHING_MOVES = "nothing in the projections moves to and fro together. For a breath-hold scan, turn gating off"
 
 
 @dataclass(frozen=True)
 class Signal:
     values: np.ndarray  # rising on inhaling
     quality: float
+    lungs_above: float  # 1 if all moving edges have their light side towards the head, -1 if none has
 
 
-def extract(flow: Flow, timeline: Timeline, head_first: bool) -> Signal:
+def extract(flow: Flow, timeline: Timeline, head_first: bool, least: float = LEAST_QUALITY) -> Signal:
     """The flow's first principal component starts it off. Inhaling is what moves towards the feet."""
     steps = timeline[1:]
     speed = np.diff(_first_component(flow, timeline))
     # Between the projections of a fast scan there is less motion, but no less noise.
     rise = uniform_filter1d(flow.rise, max(1, round(SHORTEST_STEP_S / timeline.interval)) | 1, axis=0)
     for _ in range(2):
-        speed, quality = _follow(rise, speed, steps)
-    if not quality >= LEAST_QUALITY:
-        raise NoBreathing(
-            "nothing in the projections moves to and fro together. For a breath-hold scan, turn gating off"
-        )
+        speed, quality, gain, trust = _follow(rise, speed, steps)
+    if not quality >= least:
+        raise NoBreathing(NOTHING_MOVES)
     travel = np.r_[0, np.cumsum(speed)] * (-1 if head_first else 1)
-    return Signal(travel - _drift(travel, timeline), quality)
+    moving = trust * gain
+    denser = np.sum(moving * flow.slope) / (np.sum(moving * np.abs(flow.slope)) + 1e-30)  # towards the gantry
+    return Signal(travel - _drift(travel, timeline), quality, float(-denser if head_first else denser))
 
 
 def _first_component(flow: Flow, timeline: Timeline) -> np.ndarray:
@@ -48,8 +50,11 @@ def _first_component(flow: Flow, timeline: Timeline) -> np.ndarray:
     return swing @ axis * np.sign(axis.sum())
 
 
-def _follow(rise: np.ndarray, speed: np.ndarray, steps: Timeline) -> tuple[np.ndarray, float]:
-    """A better speed, from the cells that follow this one at each angle; and the share of their flow it explains."""
+def _follow(rise: np.ndarray, speed: np.ndarray, steps: Timeline) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """A better speed, from the cells that follow this one at each angle; and the share of their flow it explains.
+
+    Then, as [step, cell], how far each cell moves with it, and how far that is trusted.
+    """
 
     def local(values: np.ndarray) -> np.ndarray:
         return steps.smooth(values, WINDOW_S)
@@ -64,7 +69,7 @@ def _follow(rise: np.ndarray, speed: np.ndarray, steps: Timeline) -> tuple[np.nd
     trust = (explained / total) ** 2 * gain + 1e-30
     travel = np.average(gain, 1, trust)
     quality = np.median(np.average(explained / total, 1, trust))
-    return np.sum(weight * rise, 1) / (np.sum(weight * gain, 1) + 1e-30) * travel, float(quality)
+    return np.sum(weight * rise, 1) / (np.sum(weight * gain, 1) + 1e-30) * travel, float(quality), gain, trust
 
 
 def _drift(travel: np.ndarray, timeline: Timeline) -> np.ndarray:

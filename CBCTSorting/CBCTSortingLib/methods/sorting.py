@@ -1,110 +1,134 @@
-"""From the flow, or a signal from elsewhere, to sorted projections."""
+"""From the projections' own signal, or one from elsewhere, to sorted projections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from CBCTSortingLib.figures import PhaseShift, SignalFigures
-from CBCTSortingLib.methods.flow import Flow
-from CBCTSortingLib.methods.signal import extract
+from CBCTSortingLib.figures import PhaseShift
+from CBCTSortingLib.methods.phases import External, as_phases, depth_at, from_phases
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.figures import TraceFigures
-from OrganMotionLib.methods.breaths import NoBreathing, find_turns, inhale_evidence
+from OrganMotionLib.figures import Check, TraceFigures
+from OrganMotionLib.methods.breaths import NoBreathing, find_turns
 from OrganMotionLib.methods.matching import Match, match_trace
-from OrganMotionLib.methods.phase import Breathing, analyse, equal_width_bins, with_equal_counts
+from OrganMotionLib.methods.phase import Breathing, analyse, with_equal_counts
 from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.methods.traces import Trace
 
-External = Trace | np.ndarray  # values at times of their own, or one for each projection
+LEAST_AGREEMENT = 0.5  # what a lag of a sixth of a breath leaves
+CLEARLY_OPPOSITE = -0.3
+DRIFT_S = 4  # sigma. Either signal may drift, so they are compared without what is slower
+ANOTHER_SIGNAL = (
+    "The projections do not move with the signal file. Check that it is this scan's, and its offset or the frame rate."
+)
 
 
 @dataclass(frozen=True)
 class Sorting:
     breathing: Breathing
+    source: str
+    checks: dict[str, Check]
     trace: np.ndarray | None  # the reference on the scale of the amplitude; NaN where it has no value
-    signal: SignalFigures
     trace_figures: TraceFigures | None
     shift: PhaseShift | None
 
 
-def are_phases(values: External | None) -> bool:
-    """As in RTK's files: within [0, 1], and only ever advancing."""
-    if not isinstance(values, np.ndarray) or not (0 <= values.min() < values.max() <= 1):
-        return False
-    return bool(np.mean(np.diff(values) % 1 < 0.5) > 0.9 and np.any(np.diff(values) < -0.5))
-
-
 def sort(
-    flow: Flow,
-    timeline: Timeline,
-    head_first: bool,
-    options: CBCTOptions,
-    given: External | None,
-    reference: External | None,
+    own: np.ndarray | None, timeline: Timeline, options: CBCTOptions, given: External | None, reference: External | None
 ) -> Sorting:
-    """A `given` signal replaces the projections' own; a `reference` is only compared."""
-    trace_figures = shift = None
-    sign = -1 if options.flip else 1
-    if isinstance(given, np.ndarray) and are_phases(given):
-        breathing = _from_phases(_one_each(given, timeline), timeline, options)
-        figures = SignalFigures(source="phase file")
-    elif given is not None:
-        own = extract(flow, timeline, head_first).values if options.estimate_trace_offset else None
-        match = _match(given, timeline, options, own)
-        breathing = analyse(sign * match.values, timeline, options, ~match.covered)
-        figures, trace_figures = SignalFigures(source="signal file"), match.figures()
+    """`own` rises on inhaling. A `given` signal is tested against it, and replaces it; a `reference` is compared."""
+    trace_figures, checks, agreement = None, {}, None
+    if given is None:
+        assert own is not None
+        breathing, source = analyse(-own if options.flip else own, timeline, options), "optical flow"
+    elif as_phases(given) is not None:
+        phase, match = _phases_at(given, timeline, options, own)
+        # With `flip`, the user has said already that the file's phase 0 lies at the other end of the breath.
+        is_opposite = options.flip or match.inverted
+        breathing, source = from_phases((phase + 0.5 * is_opposite) % 1, match.covered, timeline, options), "phase file"
+        trace_figures = match.figures() if isinstance(given, Trace) or match.inverted else None
+        if own is not None:  # phase 0 may lie anywhere in the breath
+            waves = (np.cos(2 * np.pi * phase), np.sin(2 * np.pi * phase))
+            agreement = float(np.linalg.norm([_agreement(wave, own, match.covered, timeline) for wave in waves]))
     else:
-        signal = extract(flow, timeline, head_first)
-        values = sign * signal.values
-        breathing = analyse(values, timeline, options)
-        evidence = inhale_evidence(values, find_turns(values, timeline), timeline)
-        figures = SignalFigures(source="optical flow", quality=signal.quality, looks_inverted=evidence < -0.25)
+        match = match_signal(given, timeline, options, own)
+        breathing = analyse(-match.values if options.flip else match.values, timeline, options, ~match.covered)
+        source, trace_figures = "signal file", match.figures()
+        agreement = None if own is None else _agreement(match.values, own, match.covered, timeline)
+    if agreement is not None:
+        measure = "Correlation of the signal file with the projections' own signal"
+        checks["signal_file"] = Check(measure=measure, value=min(agreement, 1), least=LEAST_AGREEMENT).required(
+            ANOTHER_SIGNAL
+        )
     if options.equal_counts:
         breathing = with_equal_counts(breathing, options)
 
-    compared = None
+    compared = shift = None
     if reference is not None:
-        match = _match(reference, timeline, options, breathing.amplitude if options.estimate_trace_offset else None)
+        match = match_signal(reference, timeline, options, breathing.amplitude)
         compared = match.scaled_to(breathing.amplitude)
         trace_figures = match.figures(compared_with=breathing.amplitude)
         shift = _phase_shift(breathing.amplitude, match, timeline)
-    return Sorting(breathing, compared, figures, trace_figures, shift)
+    return Sorting(breathing, source, checks, compared, trace_figures, shift)
 
 
-def _one_each(values: np.ndarray, timeline: Timeline) -> np.ndarray:
-    if len(values) != len(timeline):
+def match_signal(external: External, timeline: Timeline, options: CBCTOptions, own: np.ndarray | None) -> Match:
+    """At each projection, rising on inhaling. `own` decides the sign; without it, the signal's shape has to."""
+    phases, values = as_phases(external), external.values if isinstance(external, Trace) else external
+    values = values if phases is None else depth_at(phases, options)
+    if isinstance(external, Trace):
+        trace = Trace(external.times, values)
+        match = _best_match(trace, timeline, options.trace_offset, own if options.estimate_trace_offset else None)
+    elif len(values) != len(timeline):
         raise InputError(
             f"The signal file has {len(values):,} values, but there are {len(timeline):,} projections. "
             "Give one for each, or add a column of times."
         )
-    return values
+    elif phases is None:
+        match = match_trace(Trace(timeline.times, values), timeline.times, 0)
+    else:
+        match = Match(values, np.ones(len(values), bool), 0, False)
+    if phases is not None and match.inverted:  # a cosine's shape says nothing
+        match = _turned_over(match)
+    if own is not None and _agreement(match.values, own, match.covered, timeline) < CLEARLY_OPPOSITE:
+        match = _turned_over(match)
+    return match
 
 
-def _match(external: External, timeline: Timeline, options: CBCTOptions, own: np.ndarray | None) -> Match:
-    if isinstance(external, Trace):
-        return match_trace(external, timeline.times, options.trace_offset, own)
-    values = _one_each(external, timeline)
-    if are_phases(values):
-        return Match(_depth(values, options), np.ones(len(values), bool), 0, False)
-    return match_trace(Trace(timeline.times, values), timeline.times, 0)
+def _turned_over(match: Match) -> Match:
+    return replace(match, values=-match.values, inverted=not match.inverted)
 
 
-def _depth(phase: np.ndarray, options: CBCTOptions) -> np.ndarray:
-    """A stand-in for the amplitude, which phases do not hold."""
-    return (1 - np.cos(2 * np.pi * phase) * (1 if options.phase_zero == "end-exhale" else -1)) / 2
+def _best_match(trace: Trace, timeline: Timeline, offset: float, own: np.ndarray | None) -> Match:
+    """With `own`, the offset is searched for either sign: a trace's shape can mislead about that."""
+    if own is None:
+        return match_trace(trace, timeline.times, offset)
+    matches, refusals = [], []
+    for sign in (1, -1):
+        try:
+            matches.append(match_trace(trace, timeline.times, offset, sign * own))
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not matches:
+        raise refusals[0]
+    return max(matches, key=lambda match: abs(match.correlation(own)))
 
 
-def _from_phases(values: np.ndarray, timeline: Timeline, options: CBCTOptions) -> Breathing:
-    if options.sort_by == "amplitude":
-        raise InputError("A phase file holds no amplitudes. Sort by phase, or give a breathing trace.")
-    phase = (values + 0.5 * options.flip) % 1
-    amplitude, cycles = _depth(phase, options), np.unwrap(phase, period=1)
-    zeros, halves = (np.flatnonzero(np.diff(np.floor(cycles + shift)) > 0) + 1 for shift in (0, 0.5))
-    inhales, exhales = (halves, zeros) if options.phase_zero == "end-exhale" else (zeros, halves)
-    rate = float(60 * np.ptp(cycles) / np.ptp(timeline.times))
-    bins = equal_width_bins(amplitude, phase, options)
-    return Breathing(timeline.times, amplitude, phase, bins, inhales, exhales, rate, 0)
+def _phases_at(
+    given: External, timeline: Timeline, options: CBCTOptions, own: np.ndarray | None
+) -> tuple[np.ndarray, Match]:
+    phase, match = as_phases(given), match_signal(given, timeline, options, own)
+    assert phase is not None
+    if isinstance(given, Trace):
+        cycles = Trace(given.times, np.unwrap(phase, period=1)).at(timeline.times, match.offset)[0]
+        phase = np.round(cycles, 6) % 1
+    return phase, match
+
+
+def _agreement(values: np.ndarray, own: np.ndarray, covered: np.ndarray, timeline: Timeline) -> float:
+    seconds = max(DRIFT_S, 10 * timeline.interval)
+    first, second = ((each - timeline.smooth(each, seconds))[covered] for each in (values, own))
+    return float(np.corrcoef(first, second)[0, 1])
 
 
 def _phase_shift(amplitude: np.ndarray, match: Match, timeline: Timeline) -> PhaseShift:

@@ -1,21 +1,27 @@
-"""The all-projection volume, and one for each bin by the chosen method."""
+"""What the reconstructions take and give."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from CBCTSortingLib.methods.fdk import Images, fdk
-from CBCTSortingLib.methods.filtering import RampFilter
-from CBCTSortingLib.methods.geometry import Geometry
+from CBCTSortingLib.methods.fdk import fdk
+from CBCTSortingLib.methods.fitting import Fit
 from CBCTSortingLib.methods.grid import field_of_view
-from CBCTSortingLib.methods.pixels import LineIntegrals
-from CBCTSortingLib.methods.plan import binning
-from CBCTSortingLib.methods.scan import Scan
-from CBCTSortingLib.options import RECONSTRUCTIONS, CBCTOptions
-from OrganMotionLib.errors import InputError
+from CBCTSortingLib.methods.residuals import Misfit
+from CBCTSortingLib.methods.source import Projections
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Grid
-from OrganMotionLib.methods.phase import Breathing
+from OrganMotionLib.methods.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """Each bin's views, and the motion model where one was fitted."""
+
+    bins: list[np.ndarray]
+    timeline: Timeline
+    fit: Fit | None = None
+    misfit: Misfit | None = None
 
 
 @dataclass(frozen=True)
@@ -23,38 +29,30 @@ class Volumes:
     grid: Grid
     ungated: np.ndarray
     gated: list[np.ndarray]
+    average: np.ndarray | None = None
+    maximum: np.ndarray | None = None
 
-
-@dataclass(frozen=True)
-class Reconstructor:
-    scan: Scan
-    geometry: Geometry
-    air: float | None
-    options: CBCTOptions
-
-    def preview(self, grid: Grid, views: np.ndarray, progress: Progress) -> Volumes:
-        return self._finished(Volumes(grid, fdk(*self.inputs_for(grid), grid, views, progress=progress), []))
-
-    def build(self, grid: Grid, breathing: Breathing | None, progress: Progress) -> Volumes:
-        if breathing is None:
-            return self.preview(grid, np.arange(len(self.scan.frames)), progress)
-        bins = [np.flatnonzero(breathing.bin == number) for number in range(self.options.bins)]
-        if empty := [number for number, views in enumerate(bins) if not len(views)]:
-            raise InputError(f"Bin {empty[0]} has no projections. Use fewer bins, or equal counts.")
-        method = RECONSTRUCTIONS[self.options.method].load()
-        return self._finished(method(self, grid, bins, breathing, progress))
-
-    def inputs_for(self, grid: Grid) -> tuple[Images, RampFilter]:
-        factor, options = binning(self.geometry, grid.voxel_mm), self.options
-        ramp = RampFilter(self.geometry.binned(factor), options.filter == "hann", options.pad_truncation)
-        return LineIntegrals(self.scan, options, self.air, factor), ramp
-
-    def _finished(self, volumes: Volumes) -> Volumes:
-        seen = field_of_view(volumes.grid, self.geometry) if self.options.mask else None
-        for volume in [volumes.ungated, *volumes.gated]:
+    def finished(self, source: Projections) -> "Volumes":
+        """Masked and in the chosen units, in place."""
+        assert source.geometry
+        options = source.options
+        seen = field_of_view(self.grid, source.geometry) if options.mask else None
+        for volume in [self.ungated, *self.gated]:
             if seen is not None:
                 volume *= seen
-            if self.options.units == "HU":
-                volume *= 1000 / self.options.water
+            if options.units == "HU":
+                volume *= 1000 / options.water
                 volume -= 1000
-        return volumes
+        return self
+
+    def summed_up(self, bins: list[np.ndarray]) -> "Volumes":
+        """With the mean over time, in which a bin counts by its projections; and the maximum over the bins."""
+        average, maximum = np.zeros_like(self.ungated), self.gated[0].copy()
+        for volume, views in zip(self.gated, bins, strict=True):
+            average += volume * np.float32(len(views) / sum(map(len, bins)))
+            np.maximum(maximum, volume, out=maximum)
+        return replace(self, average=average, maximum=maximum)
+
+
+def ungated(source: Projections, grid: Grid, views: np.ndarray | None, progress: Progress) -> Volumes:
+    return Volumes(grid, fdk(*source.for_voxels(grid.voxel_mm), grid, views, progress=progress), []).finished(source)

@@ -11,7 +11,7 @@ from CBCTSortingLib.figures import CBCTFigures, ComparisonFigures
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.options import Options
-from OrganMotionLib.scene import sequences, views
+from OrganMotionLib.scene import sequences, targets, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
 from OrganMotionLib.scene.signal import BLUE, GREY, ORANGE, read_signal, write_signal
@@ -46,7 +46,8 @@ def show_sections(volume: Node) -> None:
 
 
 class CBCTResults(Results[CBCTFigures]):
-    """Roles: signal, chart, shroud and bins; volume, from all projections; volumes, one for each bin."""
+    """Roles: signal, chart, shroud and bins; volume, from all projections; volumes, one for each bin; their average
+    and mip; the targets' trajectory."""
 
     kind, title, figures_type = "CBCTSorting", "CBCT", CBCTFigures
 
@@ -67,12 +68,16 @@ class CBCTResults(Results[CBCTFigures]):
                 write_volume(self.output("volume", "vtkMRMLScalarVolumeNode", "All-projection volume"), outcome.volumes)
                 if figures.breathing:
                     self._write_gated(outcome.volumes, options, figures.breathing.breaths_per_minute or USUAL_RATE)
+            if outcome.sorting and outcome.trajectories:
+                targets.write_trajectories(self, outcome.trajectories)
+                binned = [path.binned(outcome.sorting.breathing.bin, options.bins) for path in outcome.trajectories]
+                targets.write_markers(self, binned, self["browser"])
 
     def _describe(self, figures: CBCTFigures) -> dict[str, str]:
         return describe.facts(figures)
 
     def _caution(self, figures: CBCTFigures) -> list[str]:
-        return describe.cautions(figures)
+        return describe.cautions(figures, self.options.get("method"))
 
     def _write_shroud(self, shroud: Volume, amplitude: np.ndarray) -> None:
         (width, height, _), columns = shroud.grid.extent - shroud.grid.spacing, shroud.grid.size[0]
@@ -101,6 +106,13 @@ class CBCTResults(Results[CBCTFigures]):
         browser.SetSelectedItemNumber(0)
         show_range(self.play("volumes", "4D CBCT"), *window(volumes.ungated))
         browser.SetPlaybackRateFps(options.bins * rate / 60)
+        for role, name, values in (
+            ("average", "Time-averaged volume", volumes.average),
+            ("mip", "Maximum-intensity volume", volumes.maximum),
+        ):
+            assert values is not None
+            set_voxels(node := self.output(role, "vtkMRMLScalarVolumeNode", name), values, volumes.grid.ijk_to_ras)
+            show_range(node, *window(volumes.ungated))
 
     def _lay_out(self) -> None:
         """The shroud beside the plot; below them the all-projection volume and the 4D one."""
@@ -108,11 +120,13 @@ class CBCTResults(Results[CBCTFigures]):
             if self["volume"]:
                 show_sections(self["volume"])
             return
-        views.use_plot_layout(self["chart"])
+        views.use_plot_layout(self["trajectory_chart"] or self["chart"])
         views.show_volume("Red", self["shroud"])
         if self["shroud_curve"]:
             self["shroud_curve"].GetDisplayNode().SetVisibility2D(True)
         point = np.array(built.section_point) if (built := self.figures.volume) else None
+        if followed := [each.mean_position_ras for each in self.figures.targets or [] if each.mean_position_ras]:
+            point = np.array(followed[0])
         views.show_volume("Green", self["volume"], CORONAL, point)
         views.show_volume("Yellow", self["volumes_proxy"], CORONAL, point)
 

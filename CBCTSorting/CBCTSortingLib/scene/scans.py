@@ -18,10 +18,12 @@ from OrganMotionLib.scene.volumes import matrix_from, set_voxels, show_range, vo
 
 HINTS = "OrganMotion.Scan"
 GEOMETRY = "OrganMotion.Geometry"
+FROM_RTK = "OrganMotion.FromRTK"
+AIR = "OrganMotion.AirScan"
 
 
 def add_scan(scan: methods.scan.Scan, name: str) -> Node:
-    """Returns the projections, which refer to their geometry."""
+    """Returns the projections, which refer to their geometry and their air scan."""
     node, placement, frames = host.add_node("vtkMRMLScalarVolumeNode", name), np.eye(4), np.asarray(scan.frames)
     if scan.pitch is not None and scan.origin is not None:
         placement[:2, :2], placement[:2, 3] = np.diag(scan.pitch), scan.origin
@@ -30,21 +32,36 @@ def add_scan(scan: methods.scan.Scan, name: str) -> Node:
     show_range(node, *np.percentile(np.nan_to_num(some, posinf=0, neginf=0), [0.5, 99.5]))
     times = None if scan.times is None else (scan.times - scan.times[0]).tolist()
     hints = {"format_version": FORMAT_VERSION, "position": scan.position, "binning": scan.binning, "times": times}
+    hints |= {"exposures": None if scan.exposures is None else scan.exposures.tolist(), "is_elekta": scan.is_elekta}
     node.SetAttribute(HINTS, json.dumps(hints))
     if scan.orbit is not None:
-        node.SetNodeReferenceID(GEOMETRY, add_geometry(scan.orbit, None, f"{node.GetName()} geometry").GetID())
+        node.SetNodeReferenceID(GEOMETRY, add_geometry(scan.orbit, None, False, f"{node.GetName()} geometry").GetID())
+    if scan.air is not None:
+        node.SetNodeReferenceID(AIR, add_air(scan.air, scan.air_exposure, f"{node.GetName()} air scan").GetID())
     return node
 
 
-def add_geometry(orbit: methods.geometry.Orbit, times: np.ndarray | None, name: str) -> Node:
+def add_air(air: np.ndarray, exposure: float | None, name: str) -> Node:
+    node = host.add_node("vtkMRMLScalarVolumeNode", name)
+    set_voxels(node, air[None], np.diag([-1.0, -1, 1, 1]))
+    node.SetAttribute(AIR, json.dumps({"format_version": FORMAT_VERSION, "exposure": exposure}))
+    return node
+
+
+def add_geometry(orbit: methods.geometry.Orbit, times: np.ndarray | None, is_rtk: bool, name: str) -> Node:
     columns = vars(orbit) if times is None else {**vars(orbit), "time_s": times}
     table = add_table(name, {title: [f"{value:.12g}" for value in values] for title, values in columns.items()})
     table.SetAttribute(GEOMETRY, str(FORMAT_VERSION))
+    table.SetAttribute(FROM_RTK, "1" if is_rtk else None)
     return table
 
 
 def geometry_of(projections: Node) -> Node | None:
     return projections.GetNodeReference(GEOMETRY)
+
+
+def air_of(projections: Node) -> Node | None:
+    return projections.GetNodeReference(AIR)
 
 
 def is_timed(projections: Node) -> bool:
@@ -64,8 +81,8 @@ def _times(projections: Node) -> np.ndarray | None:
     return None if times is None else np.array(times)
 
 
-def read_scan(projections: Node, geometry: Node | None) -> methods.scan.Scan:
-    """The frames are views of the scene's voxels. Without `geometry`, the one that came with the projections."""
+def read_scan(projections: Node, geometry: Node | None, air: Node | None = None) -> methods.scan.Scan:
+    """The frames are views of the scene's voxels. Without `geometry` or `air`, those that came with them."""
     is_sequence = projections.IsA("vtkMRMLSequenceNode")
     nodes = sequences.items(projections) if is_sequence else [projections]
     volumes = [volume for volume in map(voxels, nodes) if volume is not None]
@@ -77,8 +94,21 @@ def read_scan(projections: Node, geometry: Node | None) -> methods.scan.Scan:
     hints, times = _hints(projections), _times(projections)
     scan = methods.scan.placed(frames, matrix_from(nodes[0].GetIJKToRASMatrix))
     scan = replace(scan, times=times, position=hints.get("position", ""), binning=hints.get("binning", 1))
+    exposures = np.array(hints["exposures"]) if hints.get("exposures") else None
+    scan = replace(scan, exposures=exposures, is_elekta=hints.get("is_elekta", False))
+    if air := air or air_of(projections):
+        scan = _with_air(scan, air)
     table = geometry or geometry_of(projections)
     return _with_geometry(scan, table) if table else scan
+
+
+def _with_air(scan: methods.scan.Scan, node: Node) -> methods.scan.Scan:
+    frames, hints = voxels(node), json.loads(node.GetAttribute(AIR) or "{}")
+    check_format(hints.get("format_version", FORMAT_VERSION))
+    if frames is None or frames.ndim != 3:
+        raise InputError("The air scan is empty or in colour. Choose counts taken with no patient.")
+    upright = methods.scan.placed(frames.mean(0, np.float32)[None], matrix_from(node.GetIJKToRASMatrix))
+    return replace(scan, air=upright.frames[0], air_exposure=hints.get("exposure"))
 
 
 def _with_geometry(scan: methods.scan.Scan, table: Node) -> methods.scan.Scan:
@@ -91,4 +121,5 @@ def _with_geometry(scan: methods.scan.Scan, table: Node) -> methods.scan.Scan:
     if "angle" not in numbers:
         raise InputError("The geometry table has no column 'angle'. Open the scan's XML file.")
     times = numbers.pop("time_s", scan.times)
-    return replace(scan, orbit=methods.geometry.Orbit.of(**numbers), times=times)
+    scan, orbit = replace(scan, times=times), methods.geometry.Orbit.of(**numbers)
+    return scan.with_rtk_orbit(orbit) if table.GetAttribute(FROM_RTK) else replace(scan, orbit=orbit)

@@ -34,9 +34,14 @@ def cbct(
     *,
     geometry: Annotated[Path | None, typer.Option(metavar="XML", help="RTK's geometry, or _Frames.xml.")] = None,
     signal: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Sort by this: RTK's phases, or times and values.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Sort by this: phases or amplitudes, with times or one a projection."),
     ] = None,
     trace: Trace = None,
+    air: Annotated[Path | None, typer.Option(metavar="FILE", help="Counts with no patient, for the bow-tie.")] = None,
+    target: Annotated[
+        Path | None, typer.Option(metavar="POINTS", help="A .mrk.json of points to follow, at their mean positions.")
+    ] = None,
     output: FramesOutput,
     options: CBCTOptions,
     progress: Progress,
@@ -47,11 +52,15 @@ def cbct(
 
     logic = CBCTSortingLogic()
     given, reference = (logic.load_trace(path) if path else None for path in (signal, trace))
+    air_scan = logic.load_air(air) if air else None
+    points = logic.load_targets(target) if target else None
     stack = logic.load_job(projections, geometry).run(progress.part(0, 0.1))
     with suppress(InputError):  # the job looks at the pixels first, and so names the cause better
         if plan := logic.plan(stack, options):
             tell({"Plan": describe.estimate(plan)})
-    results = logic.reconstruct(stack, options, signal=given, trace=reference, progress=progress.part(0.1, 0.9))
+    results = logic.reconstruct(
+        stack, options, signal=given, trace=reference, air=air_scan, targets=points, progress=progress.part(0.1, 0.9)
+    )
     if not output.keeps_sources:
         stack.SetAndObserveImageData(None)  # writing the volumes takes a copy of them, and needs the room
-    output.write(export, results, progress, [stack, given, reference])
+    output.write(export, results, progress, [stack, given, reference, air_scan])

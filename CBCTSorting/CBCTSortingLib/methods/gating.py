@@ -1,0 +1,116 @@
+"""The breathing of a scan: found in the optical flow, refined by the motion model, tested, and sorted into bins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from CBCTSortingLib.methods import flow
+from CBCTSortingLib.methods.fitting import Fit, coarse_fit
+from CBCTSortingLib.methods.following import depth_of_breath
+from CBCTSortingLib.methods.phases import External, as_phases
+from CBCTSortingLib.methods.scan import NO_TIMES, Scan
+from CBCTSortingLib.methods.signal import LEAST_QUALITY, NOTHING_MOVES, Signal, extract
+from CBCTSortingLib.methods.sorting import ANOTHER_SIGNAL, Sorting, match_signal, sort
+from CBCTSortingLib.methods.source import Projections
+from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
+from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.breaths import NoBreathing, find_turns
+from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.timeline import Timeline
+
+USUAL_BREATH_S = 4
+FAINT_QUALITY = 0.25  # enough to start the motion model, which then decides
+LEAST_TRAVEL_VOXELS = 0.3  # of the coarse model's: 2.4 mm in a clinical scan
+HEART_PER_MINUTE, HEART_TRAVEL = 45, 0.75  # the slowest heart; and the most voxels that its edges move along the body
+WIDTH_PER_HEIGHT = 4 / 3  # of the shroud
+
+
+@dataclass(frozen=True)
+class Clock:
+    """`timeline` counts projections if the scan has no times; `seconds` then takes the phases for usual breaths."""
+
+    timeline: Timeline
+    seconds: Timeline
+    is_timed: bool
+
+    @classmethod
+    def of(cls, scan: Scan, fps: float | None, signal: External | None, trace: External | None) -> "Clock":
+        count = len(scan.frames)
+        times = np.arange(count) / fps if fps else scan.times
+        if times is None:
+            if not isinstance(signal, np.ndarray) or (phases := as_phases(signal)) is None or trace is not None:
+                raise InputError(NO_TIMES)
+            steps = np.arange(count, dtype=float)
+            return cls(Timeline.of(steps), Timeline.of(steps * USUAL_BREATH_S * np.mean(np.diff(phases) % 1)), False)
+        if not (len(times) == count and np.all(np.diff(times) > 0)):
+            raise InputError("The projections' times do not rise. Give the frame rate (fps).")
+        return cls(Timeline.of(times), Timeline.of(times), True)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """`signal` is None if the flow shows no breathing, but a signal file may."""
+
+    flow: flow.Flow
+    factor: int  # pixels a side in one of the flow's
+    signal: Signal | None
+
+    @classmethod
+    def of(cls, source: Projections, clock: Clock, head_first: bool, has_file: bool, progress: Progress) -> "Seen":
+        rows, columns = source.integrals.frames[0][source.integrals.box].shape
+        factor = min(flow.binning_for(columns), rows // 16)
+        measured = flow.measure(source.integrals.binned(factor), progress)
+        least = FAINT_QUALITY if source.geometry and not has_file else LEAST_QUALITY
+        try:
+            return cls(measured, factor, extract(measured, clock.seconds, head_first, least))
+        except NoBreathing:
+            if not has_file:
+                raise
+            return cls(measured, factor, None)
+
+    def shroud(self, frames_per_breath: float, pixel_mm: float, head_first: bool) -> Volume:
+        """With the head at the top, and rows as far apart as on the panel."""
+        shroud, row_mm = flow.shroud(self.flow, frames_per_breath), self.factor * pixel_mm
+        column_mm = WIDTH_PER_HEIGHT * row_mm * len(shroud) / (shroud.shape[1] - 1)
+        return Volume((shroud[::-1] if head_first else shroud)[None], np.diag([-column_mm, -row_mm, 1, 1]))
+
+
+@dataclass(frozen=True)
+class Gating:
+    sorting: Sorting
+    fit: Fit | None  # None without a geometry that can be reconstructed
+    checks: dict[str, Check]
+
+
+def gate(
+    source: Projections, seen: Seen, clock: Clock, given: External | None, trace: External | None, progress: Progress
+) -> Gating:
+    options, checks, fit = source.options, {}, None
+    own = seen.signal.values if seen.signal else None
+    if seen.signal:
+        least = FAINT_QUALITY if source.geometry else LEAST_QUALITY
+        checks["flow"] = Check(
+            measure="Share of the flow that the signal explains", value=seen.signal.quality, least=least
+        )
+    is_large = False
+    if source.geometry:
+        if own is None:
+            assert given is not None
+            own = match_signal(given, clock.timeline, options, None).values
+        fit = coarse_fit(source, own, clock.seconds, progress)
+        own, voxel_mm = depth_of_breath(fit), fit.stage.grid.voxel_mm
+        travel = float(np.ptp(np.percentile(own, [5, 95])))
+        refusal = NoBreathing(NOTHING_MOVES) if given is None else InputError(ANOTHER_SIGNAL)
+        measure, least = "Travel of the edges that move most (mm)", round(LEAST_TRAVEL_VOXELS * voxel_mm, 2)
+        checks["travel"] = Check(measure=measure, value=travel, least=least).required(refusal)
+        is_large = travel > HEART_TRAVEL * voxel_mm
+    if given is None and own is not None and not is_large:
+        rate = 60 / find_turns(own, clock.seconds).period
+        if rate > HEART_PER_MINUTE:
+            raise NoBreathing(
+                f"only something as quick as a heart moves, {rate:.0f} times a minute. "
+                "Check the frame rate. For a breath-hold scan, turn gating off"
+            )
+    sorting = sort(own, clock.timeline, options, given, trace)
+    return Gating(sorting, fit, checks | sorting.checks)

@@ -1,0 +1,77 @@
+"""What the projections leave open: a volume is flat in pieces, and motion is smooth except where organs slide."""
+
+import numpy as np
+
+from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.parallel import map_threads
+
+CG_STEPS = 14
+# Along k, j and i. Organs move as columns along the body, and slide past what is beside them.
+SMOOTHNESS = (0.1, 0.02, 0.02)  # against the squared gradient of the volume, in units of water
+SIDEWAYS = 0.15  # the same for motion across the body, which is small and hardly slides
+SLIP = (0.08, 0.025, 0.025)  # mm per mm at one standard deviation of the signals: the shear at which tissue gives way
+
+
+def _ends(axis: int) -> tuple[tuple[object, ...], tuple[object, ...]]:
+    """Indices that drop the first, and the last, along one of the last three axes."""
+    rest = (slice(None),) * (2 - axis)
+    return (..., slice(1, None), *rest), (..., slice(None, -1), *rest)
+
+
+ENDS: list = [_ends(axis) for axis in range(3)]
+
+
+def denoised(volume: np.ndarray, weight: float, steps: int = 12, progress: Progress = SILENT) -> np.ndarray:
+    """The u that minimises |u - volume|² / 2 + weight TV(u), by projected gradient steps on the dual problem."""
+    dual, result = np.zeros((3, *volume.shape), np.float32), volume
+    for step in range(steps):
+        progress(step / steps)
+        for flux, (later, earlier) in zip(dual, ENDS, strict=True):
+            flux[earlier] += (result[later] - result[earlier]) / 7  # under 2 over the Laplacian's norm, 12
+        dual /= np.maximum(np.sqrt(np.einsum("a...,a...->...", dual, dual)) / weight, 1)
+        result = volume + dual.sum(0)
+        for flux, (later, earlier) in zip(dual, ENDS, strict=True):
+            result[later] -= flux[earlier]
+    return result
+
+
+def gauss_newton_step(fields: np.ndarray, hessian: np.ndarray, descent: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    """Solves (H + L) step = descent - L fields by conjugate gradients.
+
+    L is the Laplacian with the IRLS weights of a total-variation penalty across the body, so that a sliding surface
+    costs little. fields, descent: (signals, 3, k, j, i). hessian: (3, 3, k, j, i). spacing: mm along k, j and i.
+    """
+    weights, diagonal = [], np.einsum("aa...->a...", hessian) + np.float32(1e-9)
+    for axis, (later, earlier) in enumerate(ENDS):
+        shear = (fields[later] - fields[earlier]) / np.float32(spacing[axis])
+        irls = 1 / np.sqrt(1 + np.einsum("sa...,sa...->...", shear, shear) / np.float32(SLIP[axis] ** 2))
+        stiffness = np.array([irls * SMOOTHNESS[axis], *[np.sqrt(irls) * SIDEWAYS] * 2])
+        weights.append(stiffness / np.float32(spacing[axis] ** 2))
+        diagonal[later] += weights[-1]
+        diagonal[earlier] += weights[-1]
+
+    def laplacian(values: np.ndarray, total: np.ndarray) -> np.ndarray:
+        for weight, (later, earlier) in zip(weights, ENDS, strict=True):
+            flux = values[later] - values[earlier]
+            flux *= weight
+            total[later] += flux
+            total[earlier] -= flux
+        return total
+
+    def solve(field: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        residual = gradient - laplacian(field, np.zeros_like(field))
+        step, direction = np.zeros_like(field), residual / diagonal
+        norm = np.vdot(residual, direction)
+        for _ in range(CG_STEPS):
+            if not norm > 0:
+                break
+            product = laplacian(direction, np.einsum("ab...,b...->a...", hessian, direction))
+            length = norm / np.vdot(direction, product)
+            step += length * direction
+            residual -= length * product
+            preconditioned = residual / diagonal
+            previous, norm = norm, np.vdot(residual, preconditioned)
+            direction = preconditioned + norm / previous * direction
+        return step
+
+    return np.array(map_threads(lambda signal: solve(fields[signal], descent[signal]), range(len(fields))))
