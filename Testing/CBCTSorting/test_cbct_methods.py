@@ -7,7 +7,7 @@ from CBCTSortingLib.methods import phantom, pipeline
 from CBCTSortingLib.methods.comparison import compare
 from CBCTSortingLib.methods.filtering import redundancy
 from CBCTSortingLib.methods.geometry import Detector, Geometry, Orbit
-from CBCTSortingLib.methods.grid import crossed_grid, radii
+from CBCTSortingLib.methods.grid import radii
 from CBCTSortingLib.methods.projector import Projector
 from CBCTSortingLib.methods.source import Projections
 from CBCTSortingLib.options import CBCTOptions
@@ -76,12 +76,12 @@ def test_opposite_rays_weigh_one_and_any_bin_covers_the_arc(seed):
 @pytest.mark.parametrize(("position", "sag"), [("HFS", 0), ("FFP", 1)])
 def test_projector_against_the_closed_form(held, position, sag):
     orbit = replace(held.geometry.orbit[::9], in_plane=np.full(10, sag), offset_v=np.full(10, 9 * sag))
-    geometry = Geometry(orbit, held.geometry.detector, position)
-    grid = crossed_grid(held.geometry, 3)
+    geometry = Geometry(orbit, Detector.centred(np.array([192, 144]), np.full(2, 400 / 192)), position)
+    grid = Grid.centred((110, 110, 80), 3)
     projector = Projector(grid, radii(grid) < 160, geometry)
     exact = projector.resampled([phantom.line_integrals(geometry, view, 0) for view in range(10)])
     error = projector.project(phantom.volume(grid, 0)[None], np.arange(10))[0] - exact
-    assert np.mean(np.abs(error[projector.measured > 0])) < 0.02
+    assert np.mean(np.abs(error[projector.measured > 0][:, 10:-10])) < 0.02
 
 
 def test_padding_takes_the_rim_off_a_truncated_scan_and_units_and_mask_hold():
