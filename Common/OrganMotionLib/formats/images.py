@@ -17,6 +17,7 @@ from OrganMotionLib.errors import InputError
 
 LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 LONGEST_HEADER_LINE = 2**24
+MOST_DEFLATION = 1032  # zlib packs no tighter
 META_FIELD = re.compile(rb"([^=\0]{1,200}?)\s*=\s*([^\0]{0,30000})")
 DAMAGED = "The file is cut short, damaged, or not an image. Export or copy it again."
 
@@ -27,6 +28,7 @@ class ImageFile:
 
     reader: sitk.ImageFileReader
     fields: dict[str, str]
+    room: float = math.inf  # the most bytes of pixels that the file can hold
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -45,6 +47,8 @@ class ImageFile:
         return LPS_TO_RAS @ matrix
 
     def pixels(self) -> np.ndarray:
+        if math.prod(self.size) * self.pixel_bytes > self.room:  # no memory is taken on the header's word alone
+            raise InputError(DAMAGED)
         if (path := Path(self.reader.GetFileName())).name.lower().endswith((".nii", ".nii.gz")):
             voxel_bytes = math.prod(self.size) * int(self.fields["bitpix"]) // 8
             _check_nifti_length(path, voxel_bytes + int(float(self.fields["vox_offset"])))
@@ -63,17 +67,19 @@ class _Pixels:
 def open_image(path: Path) -> Iterator[ImageFile]:
     reader = sitk.ImageFileReader()
     with tempfile.TemporaryDirectory() as scratch:
-        source, fields = path, dict[str, str]()
+        source, fields, room = path, dict[str, str](), math.inf
         if path.suffix.lower() == ".nrrd":
             source, fields = _detach_nrrd_header(path, Path(scratch, "header.nhdr"))
         elif path.suffix.lower() in (".mha", ".mhd"):
-            _check_meta_header(path)
+            room = _check_meta_header(path)
             reader.SetImageIO("MetaImageIO")
         try:
             reader.SetFileName(str(source))
             reader.ReadImageInformation()
             yield ImageFile(
-                reader, {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()} | fields
+                reader,
+                {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()} | fields,
+                room,
             )
         except RuntimeError as error:
             raise InputError(DAMAGED) from error
@@ -90,8 +96,8 @@ def _check_nifti_length(path: Path, least: int) -> None:
         raise InputError(DAMAGED) from error
 
 
-def _check_meta_header(path: Path) -> None:
-    """The MetaImage library overruns its buffers on a header that is not as it expects."""
+def _check_meta_header(path: Path) -> float:
+    """The MetaImage library overruns its buffers on a header that is not as it expects. Returns the room for pixels."""
     fields: dict[bytes, bytes] = {}
     with path.open("rb") as file:
         while b"ElementDataFile" not in fields:
@@ -106,6 +112,9 @@ def _check_meta_header(path: Path) -> None:
         raise InputError(DAMAGED)
     if fields[b"ElementDataFile"] == b"LOCAL" and int(counts[-1]) > path.stat().st_size:
         raise InputError(DAMAGED)
+    is_packed = fields.get(b"CompressedData", b"").lower().startswith((b"t", b"1"))
+    is_local = fields[b"ElementDataFile"] == b"LOCAL"
+    return path.stat().st_size * (MOST_DEFLATION if is_packed else 1) if is_local else math.inf
 
 
 def _detach_nrrd_header(path: Path, header: Path) -> tuple[Path, dict[str, str]]:
@@ -133,7 +142,8 @@ def _detach_nrrd_header(path: Path, header: Path) -> tuple[Path, dict[str, str]]
         ]
     elif len(fields) < 1000:
         return path, fields
-    header.write_bytes(
-        "\n".join([*kept, f"line skip: {count}", "data file: "]).encode("latin-1") + bytes(path.resolve()) + b"\n"
-    )
+    # The library takes a name with a percent sign in it for a pattern, but not one in a list of files.
+    axis_count = next((line.removeprefix("dimension:").strip() for line in kept if line.startswith("dimension:")), "")
+    lines = [*kept, f"line skip: {count}", f"data file: LIST {axis_count}", ""]
+    header.write_bytes("\n".join(lines).encode("latin-1") + bytes(path.resolve()) + b"\n")
     return header, fields

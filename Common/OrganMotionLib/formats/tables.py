@@ -38,7 +38,7 @@ def read_table(path: Path) -> dict[str, list[str]]:
         rows = _split(lines, SEPARATORS[int(np.argmax(scores))])
     except csv.Error as error:
         raise InputError(f"The table is not CSV: {error}.") from error
-    first = next(index for index, row in enumerate(rows) if _is_data(row) and _fits(row, rows[index : index + 20]))
+    first = _first_data_row(rows)
     data = [row for row in rows[first:] if _is_data(row)]
     for cell in (cell for row in rows[first:] for cell in row if LOOKS_NUMERIC.fullmatch(cell)):
         if math.isnan(number(cell)):
@@ -53,7 +53,11 @@ def read_table(path: Path) -> dict[str, list[str]]:
         columns[name if name and name not in columns else str(place)] = [
             "".join(row[column : column + 1]) for row in data
         ]
-    if unclear := next(filter(None, map(_thousands_or_decimals, columns.values())), ""):
+    cells = (cell for column in columns.values() for cell in column if not math.isnan(number(cell)))
+    for unclear in filter(None, map(_thousands_or_decimals, columns.values())):
+        mark = "." if "." in unclear else ","
+        if any(mark in cell and not GROUPED.fullmatch(cell) for cell in cells):
+            break  # it is this table's decimal mark
         raise InputError(f"'{unclear}' in the table may be thousands or decimals. Save it with no thousands separator.")
     return columns
 
@@ -90,6 +94,22 @@ def _numbers(row: list[str]) -> int:
 
 def _is_data(row: list[str]) -> bool:
     return _numbers(row) >= 2
+
+
+def _first_data_row(rows: list[list[str]]) -> int:
+    """A row with fewer numbers than usual is a title, unless it stands under the header and only lacks a cell."""
+
+    def is_header(index: int, width: int) -> bool:
+        return index < len(rows) and len(rows[index]) == width and all(rows[index]) and not _numbers(rows[index])
+
+    fitting = (index for index, row in enumerate(rows) if _is_data(row) and _fits(row, rows[index : index + 20]))
+    first = next(fitting)
+    if is_header(first + 1, len(rows[first])):
+        first = next(fitting, first)
+    top = first
+    while top and _is_data(rows[top - 1]) and len(rows[top - 1]) == len(rows[first]):
+        top -= 1
+    return top if top and is_header(top - 1, len(rows[first])) else first
 
 
 def _fits(row: list[str], following: list[list[str]]) -> bool:
