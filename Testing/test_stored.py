@@ -31,11 +31,16 @@ from RespiratoryGatingLib.scene.results import GatingResults
 from scenes import tree
 
 NOT_FIGURES = ("version", "format_version", "options")
-RELEASES = sorted(Path(__file__).with_name("Stored").iterdir())
-every_release = pytest.mark.parametrize("stored", RELEASES, ids=lambda folder: folder.name)
+STORED = Path(__file__).with_name("Stored")
 
 
-@every_release
+def every_release(name):
+    """A release has a file of each format that it changed."""
+    releases = sorted(path.parent for path in STORED.glob(f"*/{name}"))
+    return pytest.mark.parametrize("stored", releases, ids=lambda folder: folder.name)
+
+
+@every_release("gating.mrb")
 def test_scene(stored):
     assert host.scene().ReadFromMRB(str(stored / "gating.mrb"), True)
     results = GatingResults(slicer.util.getNode("Gating results"))
@@ -48,7 +53,7 @@ def test_scene(stored):
     assert np.corrcoef(again.signal["amplitude"], results.signal["amplitude"])[0, 1] > 0.99
 
 
-@every_release
+@every_release("template.zip")
 def test_template(stored):
     logic = LungParcellationLogic(cache=False)
     sample = logic.sample_job(10).run()
@@ -56,7 +61,7 @@ def test_template(stored):
     assert advice.tables["markers"]["correlation"][0] > 0.99
 
 
-@every_release
+@every_release("model.npz")
 def test_model(stored):
     logic = FetalVolumePDMLogic()
     results = logic.measure(logic.sample_job().run()[2], model=logic.load_model(stored / "model.npz").node)
@@ -70,7 +75,7 @@ def test_model(stored):
 )
 def test_damage_to_the_archive_or_any_member(tmp_path, name, load):
     path, part = tmp_path / name, tmp_path / "member"
-    path.write_bytes((RELEASES[-1] / name).read_bytes())
+    path.write_bytes(max(STORED.glob(f"*/{name}")).read_bytes())
     with zipfile.ZipFile(path) as archive:
         members = {member: archive.read(member) for member in archive.namelist()}
     assert survives(path, lambda: (host.clear(), load(path))) > 0
@@ -87,7 +92,7 @@ def test_damage_to_the_archive_or_any_member(tmp_path, name, load):
         assert survives(part, lambda member=member: load_with(member), head=200, share=0.25) > 0
 
 
-@every_release
+@every_release("panels.mrb")
 def test_scene_of_the_panels(stored, tmp_path):
     host.scene().ReadFromMRB(str(stored / "panels.mrb"), True, problems := slicer.vtkMRMLMessageCollection())
     # Colour legends are the desktop's own.

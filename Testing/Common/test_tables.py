@@ -21,8 +21,7 @@ def test_a_first_row_with_fewer_numbers_than_the_rest_is_kept(tmp_path, text):
     assert column(tmp_path, text, "x") == [-70.5, 155, 5]
 
 
-@pytest.mark.parametrize("text", ["x,y\n-70.125,1.5\n155,2\n", "x;y\n-70,125;1,5\n155;2\n"])
-def test_three_decimals_are_decimals_where_the_table_shows_its_mark(tmp_path, text):
-    assert column(tmp_path, text, "x") == [-70.125, 155]
+def test_three_decimals_are_decimals_between_commas(tmp_path):
+    assert column(tmp_path, "x,y\n-70.125,1\n155,2\n", "x") == [-70.125, 155]
     with pytest.raises(InputError, match="thousands or decimals"):
         column(tmp_path, "x;y\n-70.125;1\n155;2\n", "x")

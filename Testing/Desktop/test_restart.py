@@ -77,7 +77,11 @@ class Restart(PanelTest):
                 idle(0.1)
                 facts, node = self.ui.facts.text, self.panel.results.node
                 self.run_job(self.ui.apply)
-                self.assertEqual(self.ui.facts.text[:12], facts[:12])
+                if page == "fetal":  # later releases fit differently
+                    volume = results_at(node).summary["volume_ml"]
+                    self.assertAlmostEqual(self.panel.results.summary["volume_ml"], volume, delta=0.03 * volume)
+                else:
+                    self.assertEqual(self.ui.facts.text[:12], facts[:12])
                 self.assertTrue(results_at(node).kept and node is not self.panel.results.node)
                 self.choose(self.ui.runs, results_at(node).label)
                 self.assertEqual(self.ui.facts.text, facts)

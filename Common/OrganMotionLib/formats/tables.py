@@ -35,7 +35,7 @@ def read_table(path: Path) -> dict[str, list[str]]:
         scores = [sum(map(_is_data, _split(probe, separator))) for separator in SEPARATORS]
         if not any(scores):
             raise InputError("The table has no rows of two plain numbers or more. Save it as CSV in UTF-8.")
-        rows = _split(lines, SEPARATORS[int(np.argmax(scores))])
+        rows = _split(lines, separator := SEPARATORS[int(np.argmax(scores))])
     except csv.Error as error:
         raise InputError(f"The table is not CSV: {error}.") from error
     first = _first_data_row(rows)
@@ -53,11 +53,8 @@ def read_table(path: Path) -> dict[str, list[str]]:
         columns[name if name and name not in columns else str(place)] = [
             "".join(row[column : column + 1]) for row in data
         ]
-    cells = (cell for column in columns.values() for cell in column if not math.isnan(number(cell)))
-    for unclear in filter(None, map(_thousands_or_decimals, columns.values())):
-        mark = "." if "." in unclear else ","
-        if any(mark in cell and not GROUPED.fullmatch(cell) for cell in cells):
-            break  # it is this table's decimal mark
+    unclear = next(filter(None, map(_thousands_or_decimals, columns.values())), "")
+    if unclear and not (separator == "," and "." in unclear):  # where commas part cells, points mark decimals
         raise InputError(f"'{unclear}' in the table may be thousands or decimals. Save it with no thousands separator.")
     return columns
 
