@@ -21,6 +21,7 @@ from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.scene.results import MarkerResults, ParcellationResults
 from LungParcellationLib.scene.scans import read_volume
 from OrganMotionLib.scene import folders, host, sequences
+from OrganMotionLib.scene.results import readable_results
 from OrganMotionLib.scene.runs import FORMAT_VERSION
 from OrganMotionLib.scene.volumes import voxels
 from RespiratoryGatingLib.export import export as gating_export
@@ -115,3 +116,15 @@ def test_scene_of_the_panels(stored, tmp_path):
         figures = {key: value for key, value in stored_figures.items() if key not in NOT_FIGURES}
         assert results.figures.written() | figures == results.figures.written()
         assert (tmp_path / file).stat().st_size > 1000
+
+
+@every_release("sequences.mrb")
+def test_gated_frames_and_transforms_open_as_runs_that_play_and_are_deleted_whole(stored):
+    assert host.scene().ReadFromMRB(str(stored / "sequences.mrb"), True)
+    sweep, regions = readable_results()
+    assert list(tree()) == ["My sweep", regions.label]
+    assert (len(sweep.players), len(regions.players)) == (2, 1)
+    assert sweep["gated_frames_proxy"].GetParentTransformNode() is sweep["gated_poses_proxy"]
+    for run in (sweep, regions):
+        run.delete()
+    assert tree() == {} and not any(map(host.nodes_of, (sequences.SEQUENCE, sequences.BROWSER, "vtkMRMLVolumeNode")))

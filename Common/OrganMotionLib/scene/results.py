@@ -87,7 +87,7 @@ class Results(Run, Generic[Kind]):
             results._store("settings", dict(shown.settings) if shown else {})
             results.write(*outcome)
         # A label is the user's text, and may name the patient.
-        logging.info("OrganMotion: %s run %d was written.", cls.title, results._stored("number", 1))
+        logging.getLogger(__name__).info("OrganMotion: %s run %d was written.", cls.title, results._stored("number", 1))
         return results
 
     @contextmanager
