@@ -13,13 +13,16 @@ from OrganMotionLib.units import SECONDS_PER
 
 TIME_WORDS = {"t", "time", "times", "timestamp", "timestamps", "seconds", "sec", "ms", "milliseconds"}
 BREATH_STEMS = ("amp", "breath", "resp", "signal", "value", "depth")
+DERIVED_WORDS = {"rate", "bpm", "rr", "freq", "frequency", "period", "phase", "count", "flag", "valid", "status"}
 COUNTER_WORDS = {"frame", "index", "sample", "id", "no"}
 FEWEST_ROWS = 8
+CLOCK_TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)")
+DROPOUT_JUMP = 0.15  # of the range; a breath that rests at 0 gets there gently
 
 
 def to_trace(table: Mapping[str, Sequence[str]], wanted: str = "") -> Trace:
     """Rows of zeros, which trackers write when they lose sight, and rows whose time is out of line are left out."""
-    columns = {name: np.array([number(cell) for cell in cells]) for name, cells in table.items()}
+    columns = {name: _numbers(cells) for name, cells in table.items()}
     columns = {name: values for name, values in columns.items() if np.isfinite(values).sum() >= FEWEST_ROWS}
     if len(columns) < 2:
         raise InputError(
@@ -29,9 +32,7 @@ def to_trace(table: Mapping[str, Sequence[str]], wanted: str = "") -> Trace:
     others = {
         name: values for name, values in columns.items() if name != time_name and not _words(name) & COUNTER_WORDS
     }
-    seen = np.ones(len(columns[time_name]), bool)
-    if len(others) > 2:
-        seen = np.any([values != 0 for name, values in others.items()], 0)
+    seen = ~_dropouts(np.array(list(others.values())).reshape(-1, len(columns[time_name])))
     name = _named(list(table), columns, wanted) if wanted else _value_column({n: v[seen] for n, v in others.items()})
     times, values = columns[time_name], columns[name]
     seen &= np.isfinite(times) & np.isfinite(values)
@@ -43,6 +44,28 @@ def to_trace(table: Mapping[str, Sequence[str]], wanted: str = "") -> Trace:
         raise InputError(f"The times in column '{time_name}' do not rise. Keep one recording, with times in full.")
     times, values = times[in_line], values[in_line]
     return Trace(times * _seconds_per_unit(time_name, times), values)
+
+
+def _numbers(cells: Sequence[str]) -> np.ndarray:
+    """Times of day become seconds, which run on through midnight."""
+    clock = [CLOCK_TIME.fullmatch(cell.strip()) for cell in cells]
+    if sum(map(bool, clock)) <= len(cells) / 2:
+        return np.array([number(cell) for cell in cells])
+    parts = [[float(part.replace(",", ".")) for part in each.groups()] if each else [np.nan] * 3 for each in clock]
+    seconds = np.array(parts) @ (3600, 60, 1)
+    known = np.isfinite(seconds)
+    seconds[known] = np.unwrap(seconds[known], period=86_400)
+    return seconds
+
+
+def _dropouts(columns: np.ndarray) -> np.ndarray:
+    """The rows that are zero throughout, if the values jump to get there. columns: (columns, rows)."""
+    zero = (columns == 0).all(0) & (len(columns) > 2)
+    if not zero.any() or zero.all():
+        return zero & ~zero.all()
+    widest = np.nan_to_num(max(columns, key=lambda values: len(np.unique(values))))
+    jumps = np.abs(np.diff(widest))[zero[1:] != zero[:-1]]
+    return zero & (np.median(jumps) > DROPOUT_JUMP * np.ptp(widest[~zero]))
 
 
 def _words(name: str) -> set[str]:
@@ -66,6 +89,8 @@ def _named(names: list[str], columns: Mapping[str, np.ndarray], wanted: str) -> 
 
 
 def _value_column(columns: Mapping[str, np.ndarray]) -> str:
+    # A rate, a phase or a flag may be named after breathing too.
+    columns = {name: values for name, values in columns.items() if not _words(name) & DERIVED_WORDS} or columns
     named = [name for name in columns if any(word.startswith(BREATH_STEMS) for word in _words(name))]
     if len(named or columns) == 1:
         return next(iter(named or columns))

@@ -3,13 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.signal import find_peaks
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.methods.timeline import Timeline
+from OrganMotionLib.methods.timeline import Timeline, runs
 
 SLOWEST_PER_MINUTE, FASTEST_PER_MINUTE = 3, 90
 SMALLEST_BREATH = 0.2  # of the signal's usual range
+LONGEST_LONE_BREATH_S = 12.0
+LONE_RETURN = 0.35  # of the range, within which a lone breath ends where it began
+
+# A hold lasts longer than any pause of a usual breath, within a narrow band of depth.
+SHORTEST_HOLD_S, SHORTEST_HOLD_BREATHS = 4.0, 1.0
+HOLD_BAND = 0.12  # of a usual breath's depth
 
 
 class NoBreathing(InputError):
@@ -60,9 +67,27 @@ def _turns(smooth: np.ndarray, timeline: Timeline) -> Turns:
             found.append(frames + clip.start)
             periods.append(np.diff(timeline.times[clip][frames]))
     whole = np.concatenate(periods)
+    if not len(whole) and len(timeline.clips) == 1 and (lone := _lone_breath(smooth, peaks[0], troughs[0], timeline)):
+        return lone
     # An apnoea is no breath, and in a short clip it would be the median one.
     period = float(np.median(whole[whole < 3 * np.percentile(whole, 25, method="lower")])) if len(whole) else np.nan
     return Turns(np.concatenate(peaks), np.concatenate(troughs), smooth, period)
+
+
+def _lone_breath(smooth: np.ndarray, peaks: np.ndarray, troughs: np.ndarray, timeline: Timeline) -> Turns | None:
+    """A clip that holds one breath may begin and end at its turns, where they cannot stand out."""
+    for sign, middles in ((1, peaks), (-1, troughs)):
+        for middle in middles[(middles > 1) & (middles < len(smooth) - 2)]:
+            values = sign * smooth
+            ends = np.array([1 + values[1:middle].argmin(), middle + values[middle:-1].argmin()])
+            period = float(np.ptp(timeline.times[ends]))
+            if (
+                min(values[middle] - values[ends]) > (1 - LONE_RETURN) * np.ptp(values)
+                and period < LONGEST_LONE_BREATH_S
+            ):
+                lone = np.array([middle])
+                return Turns(lone, ends, smooth, period) if sign > 0 else Turns(ends, lone, smooth, period)
+    return None
 
 
 def _clip_turns(values: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
@@ -79,6 +104,18 @@ def _clip_turns(values: np.ndarray, smallest: float) -> tuple[np.ndarray, np.nda
     if not smallest > 0 or np.ptp(values) < smallest:
         return np.zeros(0, int), np.zeros(0, int)
     return tops(values), tops(-values)
+
+
+def find_holds(amplitude: np.ndarray, period: float, timeline: Timeline) -> list[slice]:
+    """The frames of each held breath or apnoea, at any depth. `amplitude` spans about 1 in a usual breath."""
+    width = 2 * round(max(SHORTEST_HOLD_S, SHORTEST_HOLD_BREATHS * period) / timeline.interval / 2) + 1
+    smooth, holds = timeline.smooth(amplitude, 0.3), []
+    for clip in timeline.clips:
+        spread = maximum_filter1d(smooth[clip], width) - minimum_filter1d(smooth[clip], width)
+        spread[: width // 2] = spread[len(spread) - width // 2 :] = np.inf
+        held = maximum_filter1d(spread < HOLD_BAND, width)
+        holds += [slice(clip.start + run.start, clip.start + run.stop) for run in runs(held) if held[run.start]]
+    return holds
 
 
 def inhale_evidence(signal: np.ndarray, turns: Turns, timeline: Timeline) -> float:

@@ -1,6 +1,6 @@
 """An external trace laid over a recording's frames, and the figures that every gated result gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import BreathFigures, TraceFigures
 from OrganMotionLib.methods.phase import REJECTED, Breathing
 from OrganMotionLib.methods.traces import Trace
+
+CLEAR_SHAPE = 0.25  # of `inhale_evidence`
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Match:
     covered: np.ndarray
     offset: float
     inverted: bool
+    sign_is_clear: bool = True  # from the trace's own shape
+
+    def turned_over(self) -> "Match":
+        return replace(self, values=-self.values, inverted=not self.inverted)
 
     def figures(self, compared_with: np.ndarray | None = None) -> TraceFigures:
         correlation = None if compared_with is None else self.correlation(compared_with)
@@ -34,18 +40,21 @@ class Match:
 
 def match_trace(trace: Trace, times: np.ndarray, offset: float, estimate_from: np.ndarray | None = None) -> Match:
     """With a signal to `estimate_from`, `offset` only decides between near ties."""
-    inverted = trace.falls_on_inhaling()
-    trace = Trace(trace.times, -trace.values if inverted else trace.values)
+    evidence = trace.inhale_evidence()
+    inverted = evidence < -CLEAR_SHAPE  # most traces rise
     offset += trace.clock_offset(times - offset)
     if estimate_from is not None:
-        offset = trace.best_offset(times, estimate_from, offset)
+        # Half a breath on, a regular trace fits the other way up too, so its shape has the benefit of a near tie.
+        offset, opposed = trace.best_fit(times, -estimate_from if inverted else estimate_from, offset)
+        inverted ^= opposed
+    trace = Trace(trace.times, -trace.values if inverted else trace.values)
     values, covered = trace.at(times, offset)
     if covered.mean() < 0.5:
         raise InputError(
             f"The trace ({trace.times[0] + offset:.1f} to {trace.times[-1] + offset:.1f} s) covers less than "
             f"half of the frames ({times[0]:.1f} to {times[-1]:.1f} s). Set its offset, or have it estimated."
         )
-    return Match(values, covered, offset, inverted)
+    return Match(values, covered, offset, inverted, sign_is_clear=evidence * (-1) ** inverted > CLEAR_SHAPE)
 
 
 def breath_figures(breathing: Breathing, bins: int) -> BreathFigures:

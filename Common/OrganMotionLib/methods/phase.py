@@ -16,6 +16,7 @@ REGULAR_LENGTH = (0.55, 1.8)
 REGULAR_DEPTH = (0.45, 1.6)
 REGULAR_END_EXHALE = 0.25
 COUGH_SPEED = 2.5
+LONGEST_COUNTED = 2.5  # a longer one holds a hold, which is no part of the rate
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def _mean_rate(turns: Turns, timeline: Timeline) -> float:
         for clip in timeline.clips
         for frames in (turns.peaks, turns.troughs)
     ]
-    return float(60 / np.concatenate(periods).mean())
+    whole = np.concatenate(periods)
+    return float(60 / whole[whole <= LONGEST_COUNTED * turns.period].mean())
 
 
 def _around_apnoeas(turns: Turns, timeline: Timeline) -> Turns:
@@ -140,6 +142,11 @@ def _irregular_breaths(amplitude: np.ndarray, turns: Turns, timeline: Timeline) 
         )
 
     return [breath for breath, starts, ends in breaths if not is_regular(breath, starts, ends)]
+
+
+def in_window(phase: np.ndarray | float, start: float, end: float) -> np.ndarray:
+    """Whether each phase lies in a window, which may wrap through 0."""
+    return np.less((phase - start) % 1, (end - start) % 1 or 1)
 
 
 def equal_width_bins(amplitude: np.ndarray, phase: np.ndarray, options: BinningOptions) -> np.ndarray:

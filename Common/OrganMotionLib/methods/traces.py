@@ -11,6 +11,7 @@ from OrganMotionLib.methods.timeline import Timeline
 
 SEARCH_STEP_S = 0.05
 LEAST_OVERLAP = 0.8
+OPPOSED_PENALTY = 0.01  # of correlation
 LONGEST_TRACE_S = 86_400
 
 
@@ -34,15 +35,28 @@ class Trace:
         shared, restarted = (self.at(times, offset)[1].mean() for offset in (0, times[0]))
         return float(times[0]) if counts_from_zero and shared < 0.5 and restarted > shared else 0.0
 
-    def falls_on_inhaling(self) -> bool:
-        """Only if its shape says so clearly: most traces rise."""
+    def inhale_evidence(self) -> float:
+        """Positive if its shape says that it rises on inhaling."""
         timeline = Timeline.of(self.times)
         turns = find_turns(self.values, timeline)
         if objection := turns.objection():
             raise NoBreathing(f"in the trace, {objection}")
-        return inhale_evidence(self.values, turns, timeline) < -0.25
+        return inhale_evidence(self.values, turns, timeline)
+
+    def best_fit(self, times: np.ndarray, signal: np.ndarray, expected: float) -> tuple[float, bool]:
+        """The best offset, and whether the trace runs against `signal` there, which has to fit clearly better."""
+        fits = {}
+        for opposed, guide in ((False, signal), (True, -signal)):
+            if (offset := self._best_offset(times, guide, expected)) is not None:
+                fits[offset, opposed] = self.correlation(times, guide, offset) - OPPOSED_PENALTY * opposed
+        if not fits:
+            raise InputError("The trace matches the images at no offset. Check that it belongs to this recording.")
+        return max(fits, key=fits.__getitem__)
 
     def best_offset(self, times: np.ndarray, signal: np.ndarray, expected: float) -> float:
+        return self.best_fit(times, signal, expected)[0]
+
+    def _best_offset(self, times: np.ndarray, signal: np.ndarray, expected: float) -> float | None:
         """The offset at which the trace follows `signal` best; of near ties, the one closest to `expected`."""
         if max(np.ptp(self.times), np.ptp(times)) > LONGEST_TRACE_S:
             raise InputError("The trace or the recording spans more than a day. Cut it, or type the offset.")
@@ -52,7 +66,7 @@ class Trace:
         scores = _sliding_correlation(ours, seen, theirs, known)
         offsets = times[0] - self.times[0] + (np.arange(len(scores)) - len(theirs) + 1) * SEARCH_STEP_S
         if scores.max() < 0.5:
-            raise InputError("The trace matches the images at no offset. Check that it belongs to this recording.")
+            return None
         tops = (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1)) & (scores > scores.max() - 0.005)
         coarse = min(offsets[tops], key=lambda offset: abs(offset - expected))
         fine = coarse + np.linspace(-1, 1, 51) * SEARCH_STEP_S

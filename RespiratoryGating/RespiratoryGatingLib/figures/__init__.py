@@ -3,6 +3,7 @@
 from RespiratoryGatingLib.figures.breathing import (
     ClipFigures,
     GatingFigures,
+    Hold,
     LiveFigures,
     PoseFigures,
     SignalFigures,

@@ -1,8 +1,15 @@
 """Figures of breathing, recorded and live."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from OrganMotionLib.figures import BreathFigures, Figures, Record, TraceFigures, part
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold(Record):
+    start_s: float  # from the first frame
+    duration_s: float
+    amplitude: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,6 +18,8 @@ class SignalFigures(Record):
     quality: float
     inhale_is_clear: bool
     m_mode_line: list[list[float]]  # its ends, as column and row
+    holds: list[Hold] = field(default_factory=list)
+    beats_per_minute: float | None = None  # None if no heartbeat shows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +36,7 @@ class VolumeFigures(Record):
     coverage_percent: list[float]  # of each bin
     section_axis: int  # the standard section that shows gating best
     section_point: list[float]
+    volume_method: str = "gated"
 
 
 @dataclass(frozen=True, kw_only=True)

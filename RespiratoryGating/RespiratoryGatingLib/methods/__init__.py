@@ -8,14 +8,19 @@ if TYPE_CHECKING:
     from RespiratoryGatingLib.methods import (
         appearance,
         baseline,
+        causes,
         echo,
         embedding,
+        flow,
         frames,
         gating,
+        heartbeat,
+        inhale,
         live,
         mmode,
         observation,
         pasting,
+        patch,
         pattern,
         phantom,
         pipeline,
@@ -28,7 +33,9 @@ if TYPE_CHECKING:
         template,
         texture,
         tracking,
+        views,
         volumes,
+        wall,
     )
 else:
     __getattr__ = submodules_on_demand(__name__)

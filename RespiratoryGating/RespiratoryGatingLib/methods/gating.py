@@ -1,46 +1,97 @@
 """From an observation, and perhaps an external trace, to sorted frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from OrganMotionLib.figures import TraceFigures
+from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check, TraceFigures
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.matching import match_trace
+from OrganMotionLib.methods.breaths import NoBreathing
+from OrganMotionLib.methods.matching import Match, match_trace
 from OrganMotionLib.methods.parallel import serial_blas
-from OrganMotionLib.methods.phase import Breathing, analyse
+from OrganMotionLib.methods.phase import REJECTED, Breathing, analyse, in_window
 from OrganMotionLib.methods.traces import Trace
+from RespiratoryGatingLib.methods.baseline import steadied
 from RespiratoryGatingLib.methods.observation import Observation
-from RespiratoryGatingLib.methods.signal import Extractor, Probe, Signal
+from RespiratoryGatingLib.methods.signal import LEAST_QUALITY, Extractor, Probe, Signal
 from RespiratoryGatingLib.options import BreathingOptions
+
+# A belt leads or lags the organ by some tenths of a second, which still leaves over 0.8.
+LEAST_TRACE_CORRELATION = 0.7
+LEAST_APPEARANCE_CORRELATION = 0.4  # brightness is no measure of depth
 
 
 @dataclass(frozen=True)
 class Gating:
     breathing: Breathing
+    usable: np.ndarray  # per frame: it has a live image and an amplitude, and lies in the cardiac window
     trace: np.ndarray | None  # the compared trace on the scale of the amplitude; NaN where it has no value
     signal: Signal
     trace_figures: TraceFigures | None
+    cardiac_phase: np.ndarray | None
+    beats_per_minute: float | None
+    verification: dict[str, Check]
 
 
 def gate(
     seen: Observation, options: BreathingOptions, trace: Trace | None, probe: Probe | None, progress: Progress
 ) -> Gating:
-    extractor, times = Extractor(seen, probe), seen.timeline.times
-    replacing = options.trace_use == "replace"
-    sign = -1 if options.flip else 1
+    extractor, replacing = Extractor(seen, probe), options.trace_use == "replace"
     with serial_blas():
-        if not replacing or options.estimate_trace_offset:
-            signal = extractor.extract(options, progress)
-            values, unusable = sign * signal.values, seen.unusable
-        match = trace_figures = None
+        try:
+            own = extractor.extract(options, progress)
+        except NoBreathing:
+            if not replacing or options.estimate_trace_offset:
+                raise
+            own = None  # the trace is all there is, and the result says so
+        checks = {} if own is None else own.checks
+        match, usable, signal = None, ~seen.unusable, own
         if trace is not None:
-            guide = (signal.values if replacing else values) if options.estimate_trace_offset else None
-            match = match_trace(trace, times, options.trace_offset, guide)
+            match, agreement = _tested(trace, own, seen, options)
+            checks = checks | agreement
             if replacing:
-                values, unusable = sign * match.values, seen.unusable | ~match.covered
-                signal = Signal(values, extractor.quality(values), "trace", inhale_is_clear=True)
-            trace_figures = match.figures(compared_with=None if replacing else values)
-        breathing = analyse(values, seen.timeline, options, unusable)
+                usable &= match.covered
+                is_clear = match.sign_is_clear or bool(own and own.inhale_is_clear)
+                signal = Signal(match.values, extractor.quality(match.values), "trace", is_clear, {})
+        assert signal is not None
+        values = -signal.values if options.flip else signal.values
+        heart = seen.heartbeat if own else None
+        cardiac_phase = heart.phase(seen.timeline) if heart else None
+        breathing = analyse(values, seen.timeline, options, ~usable)
+    if options.cardiac_window:
+        if cardiac_phase is None:
+            raise InputError("No heartbeat shows in these frames. Clear the cardiac window, or include the heart.")
+        usable &= in_window(cardiac_phase, *options.cardiac_window)
+        breathing = replace(breathing, bin=np.where(usable, breathing.bin, REJECTED))
     compared = match.scaled_to(breathing.amplitude) if match and not replacing else None
-    return Gating(breathing, compared, signal, trace_figures)
+    figures = match.figures(compared_with=None if replacing else values) if match else None
+    least = None if own is None or replacing or "steps" in checks else LEAST_QUALITY
+    repeats = Check(
+        measure="Share of the images' change that repeats with the signal", value=signal.quality, least=least
+    )
+    rate = heart.per_minute if heart else None
+    return Gating(breathing, usable, compared, signal, figures, cardiac_phase, rate, {"recurrence": repeats} | checks)
+
+
+def _tested(
+    trace: Trace, own: Signal | None, seen: Observation, options: BreathingOptions
+) -> tuple[Match, dict[str, Check]]:
+    """The trace, turned as the images say, and how well it agrees with them. One that gates has to agree."""
+    guide = own.values if own and options.estimate_trace_offset else None
+    match = match_trace(trace, seen.timeline.times, options.trace_offset, guide)
+    if own is None:
+        return match, {}
+    usable = match.covered & ~seen.unusable
+    swings = [steadied(values, seen.timeline)[usable] for values in (own.values, match.values)]
+    correlation = float(np.corrcoef(*swings)[0, 1])
+    least = LEAST_APPEARANCE_CORRELATION if own.source == "appearance" else LEAST_TRACE_CORRELATION
+    check = Check(measure="Correlation of the trace with the images' motion", value=abs(correlation), least=least)
+    if options.trace_use == "replace":
+        check.required(
+            f"The trace does not follow the breathing in the images (r = {correlation:.2f}). "
+            "Check its column and the unit of its times, and set or estimate its offset."
+        )
+    if check.passed and correlation < 0 and (own.inhale_is_clear or not match.sign_is_clear):
+        match = match.turned_over()
+    return match, {"trace": check}

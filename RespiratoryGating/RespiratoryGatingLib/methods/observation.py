@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -13,15 +14,20 @@ from OrganMotionLib.methods.breaths import NoBreathing
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.timeline import Timeline, runs
 from RespiratoryGatingLib.methods.frames import Box, grey, shrink
+from RespiratoryGatingLib.methods.heartbeat import FastMotion, Rhythm
 from RespiratoryGatingLib.methods.recording import Recording, check_size
 from RespiratoryGatingLib.methods.sector import find_sector, full_size_sector
 from RespiratoryGatingLib.methods.tracking import track
+from RespiratoryGatingLib.methods.wall import Steadier, find_wall, wall_path
 
 SMALL_PIXELS = 80 * 60
 FEWEST_FRAMES = 16
-SHORTEST_S = 4.0  # what repeats in less is a heartbeat
+SHORTEST_S = 4.0
+LEAST_SLIDE = 0.15  # RMS pixels of the stack; less is the noise of following the wall
 SHORTEST_FREEZE_S = 1.0
 REPEAT = 0.03  # of the usual change between frames
+
+Steadying = Literal["never", "if it slides", "always"]
 
 
 class Examination:
@@ -56,13 +62,17 @@ class Examination:
 
 
 class Observation:
-    """The small frames of an examination, and the motion in them."""
+    """The small frames of an examination, and the motion in them.
 
-    def __init__(self, exam: Examination, roi: Sequence[float], progress: Progress) -> None:
-        count, seconds = len(exam.frames), exam.timeline.running[-1]
-        if count < FEWEST_FRAMES or seconds < SHORTEST_S:
-            raise NoBreathing(f"{count} frames in {seconds:.1f} s are too few. Record for at least two breaths")
+    `steady` says when the frames are moved back by the body wall's motion: never, if the poses tell of the probe.
+    """
+
+    def __init__(
+        self, exam: Examination, roi: Sequence[float], progress: Progress, steady: Steadying = "if it slides"
+    ) -> None:
         self.exam, self.timeline = exam, exam.timeline
+        if len(exam.frames) < FEWEST_FRAMES:
+            raise self.too_short()
         self.box = Box.within(exam.frames[0], exam.hints.rectangle, roi)
         self.stack = shrink(exam.frames, self.box, self.box.scaled_to(SMALL_PIXELS), progress.part(0, 0.25))
         self.mask = find_sector(self.stack)
@@ -70,9 +80,35 @@ class Observation:
         change = np.array([cv2.norm(a, b, cv2.NORM_L1, inside) for a, b in pairwise(self.stack)])
         if np.count_nonzero(change) < FEWEST_FRAMES / 2:
             raise NoBreathing("the image is still or frozen. Record again with the scanner running")
+        has_probe = steady != "never" and exam.hints.modality in ("", "US")
         with serial_blas():
-            self.track = track(self.stack, self.mask, self.timeline, progress.part(0.25, 1))
+            self.wall = find_wall(exam.frames, self.timeline, exam.box) if has_probe else None
+            self.slide = np.zeros((len(self.stack), 2))  # of the wall, in pixels of the stack
+            if self.wall and not self.wall.is_still and self.timeline.running[-1] >= SHORTEST_S:
+                path = wall_path(self.wall, exam.frames, self.timeline, progress.part(0.25, 0.5))
+                self.slide = (path - np.median(path, 0)) * (exam.box.width, exam.box.height) / self.zoom
+            if self.wall and (steady == "always" or self.slide_size):
+                self.stack = np.array(list(map(Steadier(self.mask), self.stack, self.slide)))
+            self.track = track(self.stack, self.mask, self.timeline, progress.part(0.5, 1))
         self.unusable = exam.invalid | self.track.lost | _frozen(change, self.timeline)
+
+    def too_short(self) -> NoBreathing:
+        count, seconds = len(self.timeline), self.timeline.running[-1]
+        return NoBreathing(f"{count} frames in {seconds:.1f} s are too few. Record for at least two breaths")
+
+    @cached_property
+    def slide_size(self) -> float:
+        """RMS pixels of the stack by which the probe went to and fro; 0 if that is too little to tell."""
+        size = float(np.sqrt((self.slide - self.timeline.smooth(self.slide, 6.0)).var(0).sum()))
+        return size if size > LEAST_SLIDE else 0.0
+
+    @cached_property
+    def fast_motion(self) -> FastMotion:
+        return FastMotion(self.track.flow, self.timeline)
+
+    @cached_property
+    def heartbeat(self) -> Rhythm | None:
+        return self.fast_motion.beside(self.track.shift)
 
     @property
     def zoom(self) -> np.ndarray:

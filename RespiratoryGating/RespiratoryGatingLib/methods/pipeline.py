@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.breaths import NoBreathing
+from OrganMotionLib.methods.breaths import NoBreathing, find_holds
 from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.traces import Trace
-from RespiratoryGatingLib.figures import GatingFigures, PoseFigures, SignalFigures, VolumeFigures
+from RespiratoryGatingLib.figures import GatingFigures, Hold, PoseFigures, SignalFigures, VolumeFigures
 from RespiratoryGatingLib.methods.frames import grey
 from RespiratoryGatingLib.methods.gating import Gating, gate
 from RespiratoryGatingLib.methods.mmode import MMode, m_mode
-from RespiratoryGatingLib.methods.observation import Examination, Observation
+from RespiratoryGatingLib.methods.observation import Examination, Observation, Steadying
 from RespiratoryGatingLib.methods.poses import Poses, Tracker, tilted
-from RespiratoryGatingLib.methods.probe import best_pose_offset, corners, follows_probe, probe_motion
+from RespiratoryGatingLib.methods.probe import STILL_MM, best_pose_offset, follows_probe, probe_motion, travel
 from RespiratoryGatingLib.methods.recording import Link, Recording
 from RespiratoryGatingLib.methods.volumes import Volumes, reconstruct
 from RespiratoryGatingLib.options import BreathingOptions, SweepOptions
@@ -42,7 +41,7 @@ def find_breathing(
     recordings: Sequence[Recording], options: BreathingOptions, trace: Trace | None = None, progress: Progress = SILENT
 ) -> Outcome:
     exam = Examination(recordings)
-    seen = Observation(exam, options.roi, progress.part(0, 0.7, "Following the motion"))
+    seen = Observation(exam, options.roi, progress.part(0, 0.7, "Following the motion"), _steady(options))
     outcome = Outcome(_extent(exam))
     gating = gate(seen, options, trace, None, progress.part(0.7, 0.95, "Finding the breaths"))
     _add_gating(outcome, seen, gating, options.bins)
@@ -76,7 +75,9 @@ def _place_and_gate(
     placer, offset = _Placer(exam, options), options.pose_offset
     poses = placer.checked(offset)  # before the long steps, so that a missing calibration is told at once
     if options.gating or options.estimate_pose_offset:
-        seen = Observation(exam, options.roi, progress.part(0, 0.85, "Following the motion"))
+        is_swept = options.estimate_pose_offset or (poses is not None and travel(poses.bridged(), exam.box) > STILL_MM)
+        steady = "never" if is_swept else _steady(options)
+        seen = Observation(exam, options.roi, progress.part(0, 0.85, "Following the motion"), steady)
     if options.estimate_pose_offset:
         offset = best_pose_offset(seen, placer.tracked, offset, progress.part(0.85, 0.85, "Matching the poses"))
         poses = placer.checked(offset)
@@ -91,6 +92,10 @@ def _place_and_gate(
             raise NoBreathing("the signal only follows the probe")
         _add_gating(outcome, seen, gating, options.bins)
     return poses
+
+
+def _steady(options: BreathingOptions) -> Steadying:
+    return "never" if options.still_probe else "if it slides"
 
 
 class _Placer:
@@ -118,10 +123,7 @@ class _Placer:
         if not usable.any():
             cause = "every image is marked invalid" if poses.known.any() else self._trackers[0].why_none(offset)
             raise InputError(f"No frame is left to paste: {cause}.")
-        if (
-            np.ptp(corners(poses.matrices[usable], exam.box), axis=0).max() < LEAST_TRAVEL_MM
-            and not options.signal_only
-        ):
+        if travel(poses.matrices[usable], exam.box) < LEAST_TRAVEL_MM and not options.signal_only:
             raise InputError(
                 "All frames lie in one place: the poses are frozen, or the probe did not move. "
                 "Record a sweep, or ask for the breathing signal only."
@@ -155,7 +157,12 @@ def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, bins: int) 
     end_exhale, signal = gating.breathing.end_exhale, gating.signal
     outcome.gating = gating
     outcome.m_mode = m_mode(seen, gating.breathing.amplitude, end_exhale[len(end_exhale) // 2])
-    recurrence = Check(measure="Share of the images' change that repeats with the signal", value=signal.quality)
+    amplitude, elapsed = gating.breathing.amplitude, seen.timeline.times - seen.timeline.times[0]
+    holds = [
+        Hold(start_s=elapsed[part.start], duration_s=np.ptp(elapsed[part]), amplitude=np.median(amplitude[part]))
+        for part in find_holds(amplitude, 60 / gating.breathing.breaths_per_minute, seen.timeline)
+        if not seen.unusable[part].any()
+    ]
     outcome.note(
         breathing=breath_figures(gating.breathing, bins),
         signal=SignalFigures(
@@ -163,9 +170,11 @@ def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, bins: int) 
             quality=signal.quality,
             inhale_is_clear=signal.inhale_is_clear,
             m_mode_line=outcome.m_mode.line.round(1).tolist(),
+            holds=holds,
+            beats_per_minute=gating.beats_per_minute,
         ),
         trace=gating.trace_figures,
-        verification={"recurrence": recurrence},
+        verification=gating.verification,
     )
 
 

@@ -14,12 +14,18 @@ from RespiratoryGatingLib.methods.poses import Poses
 from RespiratoryGatingLib.methods.signal import Probe
 
 LARGEST_RIDE_MM = 20  # a probe on the belly moves with the breath, but not by more
+STILL_MM = 2.0  # poses that span less only jitter
 
 
 def corners(matrices: np.ndarray, box: Box) -> np.ndarray:
     """Where the corners of `box` lie, as [frame, axis, corner]."""
     columns, rows = np.meshgrid([box.left, box.left + box.width - 1], [box.top, box.top + box.height - 1])
     return matrices[:, :3] @ np.array([columns.ravel(), rows.ravel(), np.zeros(4), np.ones(4)])
+
+
+def travel(matrices: np.ndarray, box: Box) -> float:
+    """The furthest that a corner of `box` goes along an axis, in mm."""
+    return float(np.ptp(corners(matrices, box), axis=0).max())
 
 
 class ProbeFlow:
@@ -42,7 +48,7 @@ def probe_motion(seen: Observation, poses: Poses) -> Probe:
     shift = np.r_[0, np.cumsum(ProbeFlow(seen).steps(matrices))]
     steps = np.linalg.norm(np.diff(corners(matrices, seen.box), axis=0), axis=1).max(1)
     jumps = steps > max(0.5, 8 * np.median(steps))
-    return Probe(shift, np.r_[0, np.cumsum(jumps)])
+    return Probe(shift, np.r_[0, np.cumsum(jumps)], travel(matrices, seen.box) > STILL_MM)
 
 
 def follows_probe(signal: np.ndarray, seen: Observation, poses: Poses) -> bool:

@@ -11,11 +11,8 @@ def recurrence(looks: np.ndarray, signal: np.ndarray, turns: Turns) -> float:
 
     1 if all of it, 0 if the signal says nothing about the pictures. `looks` has one array a frame.
     """
-    strokes = [stroke[spread_out(len(stroke), 16)] for stroke in np.split(np.arange(len(signal)), turns.in_order)]
     matched = unmatched = 0.0
-    # The next stroke shares a turn with this one, so its frames are alike merely by being close in time.
-    for index in spread_out(len(strokes) - 2, 100):
-        own, later = strokes[index], np.concatenate(strokes[index + 2 : index + 4])
+    for own, later in _strokes_to_compare(turns.in_order, len(signal)):
         a, b = (looks[frames].reshape(len(frames), -1).astype(np.float32) for frames in (own, later))
         a, b = a - b[0], b - b[0]  # keeps small differences clear of rounding
         differences = np.square(a).sum(1)[:, None] + np.square(b).sum(1) - 2 * a @ b.T
@@ -23,3 +20,12 @@ def recurrence(looks: np.ndarray, signal: np.ndarray, turns: Turns) -> float:
         matched += differences[np.arange(len(own)), nearest].sum()
         unmatched += differences.mean(1).sum()
     return float(np.clip(1 - matched / unmatched, 0, 1)) if unmatched > 1e-9 else 0.0
+
+
+def _strokes_to_compare(turns: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Frames next to a shared turn are alike merely by being close in time, so those are never compared."""
+    strokes = [stroke[spread_out(len(stroke), 16)] for stroke in np.split(np.arange(count), turns)]
+    if len(turns) == 3:  # one breath: the way out against the way back
+        out, back = strokes[1:3]
+        return [(out[: max(1, 3 * len(out) // 4)], back[len(back) // 4 :])]
+    return [(strokes[n], np.concatenate(strokes[n + 2 : n + 4])) for n in spread_out(len(strokes) - 2, 100)]

@@ -1,28 +1,30 @@
 """The breathing signal of an observation, by the chosen method, rising on inhaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.breaths import NoBreathing, find_turns, inhale_evidence
 from OrganMotionLib.methods.timeline import runs
+from RespiratoryGatingLib.methods import inhale
 from RespiratoryGatingLib.methods.appearance import Appearance
 from RespiratoryGatingLib.methods.baseline import baseline, steadied
+from RespiratoryGatingLib.methods.causes import other_cause
 from RespiratoryGatingLib.methods.embedding import laplacian_eigenmap, ltsa
 from RespiratoryGatingLib.methods.frames import Box, shrink
-from RespiratoryGatingLib.methods.observation import FEWEST_FRAMES, Observation
+from RespiratoryGatingLib.methods.observation import FEWEST_FRAMES, SHORTEST_S, Observation
 from RespiratoryGatingLib.methods.recurrence import recurrence
 from RespiratoryGatingLib.methods.template import block_around, follow_block
 from RespiratoryGatingLib.methods.texture import blur
 from RespiratoryGatingLib.options import BreathingOptions
 
 LEAST_QUALITY = 0.15
+LEAST_IN_PLANE = 0.4
 TRUSTED_MOTION = 0.3
-USUAL_DIRECTION = 0.1  # evidence that inhaling moves tissue right or down: the head is shown left or up
-CLEAR_EVIDENCE = 0.15
 WINDOW_S = 25.0
 MOST_EMBEDDED_FRAMES = 20_000
 MOST_EMBEDDED_VALUES = 2**29
@@ -34,6 +36,7 @@ class Probe:
 
     shift: np.ndarray
     station: np.ndarray
+    travels: bool
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Signal:
     quality: float
     source: str
     inhale_is_clear: bool
+    checks: dict[str, Check]
 
 
 class Extractor:
@@ -52,6 +56,9 @@ class Extractor:
     def extract(self, options: BreathingOptions, progress: Progress) -> Signal:
         if options.method == "auto":
             return self._default()
+        if self._seen.slide_size:
+            self._default()  # for its refusals
+            raise InputError(f"The probe slides, which {options.method} would take for breathing. Use the auto method.")
         if self._probe is None and len(self._timeline.clips) == 1:
             values = self._published(slice(None), options, progress)
             return self._oriented(values, self.quality(values), options.method)
@@ -61,6 +68,11 @@ class Extractor:
         """Recurrence of texture or of brightness, whichever is higher."""
         turns = find_turns(steadied(values, self._timeline), self._timeline)
         return max(recurrence(looks, values, turns) for looks in (self._textures, self._appearance.looks))
+
+    @property
+    def _is_swept(self) -> bool:
+        """A quick sweep leaves no picture to come back to. Its test is that the shift explains each step."""
+        return bool(self._probe and self._probe.travels and self._track.in_plane >= LEAST_IN_PLANE)
 
     @cached_property
     def _appearance(self) -> Appearance:
@@ -75,34 +87,57 @@ class Extractor:
         quality = recurrence(self._textures, shift, find_turns(steadied(shift, self._timeline), self._timeline))
         if quality < TRUSTED_MOTION:
             values, other = self._appearance.signal(self._timeline)
-            if other > max(TRUSTED_MOTION, quality) and not find_turns(values, self._timeline).objection():
+            turns = find_turns(values, self._timeline)
+            # Two strokes have less to repeat with than many.
+            least = LEAST_QUALITY if len(turns.in_order) <= 3 else TRUSTED_MOTION
+            if other > max(least, quality) and not turns.objection():
                 return self._oriented(values, other, "appearance")
         if self._probe:
             shift = shift - self._probe.shift
         signal = self._oriented(shift, quality, "motion")
         level = baseline(signal.values, self._timeline, self._track.view, self._track.turnover)
-        return Signal(signal.values - level, quality, signal.source, signal.inhale_is_clear)
+        return replace(signal, values=signal.values - level)
 
     def _oriented(self, values: np.ndarray, quality: float, source: str) -> Signal:
         swing = steadied(values, self._timeline)
         turns = find_turns(swing, self._timeline)
-        if quality < LEAST_QUALITY and not np.isnan(turns.period):
+        moved = steadied(self._track.shift, self._timeline)
+        if cause := other_cause(self._seen, moved, turns.period, from_motion=source != "appearance"):
+            raise NoBreathing(cause)
+        if self._timeline.running[-1] < SHORTEST_S:
+            raise self._seen.too_short()
+        if quality < LEAST_QUALITY and not np.isnan(turns.period) and not self._is_swept:
             raise NoBreathing(
                 "the picture does not come back from one breath to the next. Hold the probe on an organ that moves"
             )
         if objection := turns.objection():
             raise NoBreathing(objection)
-        moved = steadied(self._track.shift, self._timeline)
         along = np.corrcoef(swing, moved)[0, 1]
-        usual = USUAL_DIRECTION * along * np.sign(self._track.pattern.direction.sum())
+        anatomy = inhale.by_anatomy(self._seen) * (np.sign(along) if source == "motion" else along)
+        if source == "appearance":
+            anatomy = inhale.by_brightness(self._seen, swing)
         # An embedding bends the shape of a breath; the tracked shift keeps it.
         if source != "motion" and abs(along) > 0.8:
             shape = np.sign(along) * moved
             if not (own := find_turns(shape, self._timeline)).objection():
                 swing, turns = shape, own
-        evidence = inhale_evidence(swing, turns, self._timeline)
-        sign = 1 if evidence + usual >= 0 else -1
-        return Signal(sign * values, quality, source, abs(evidence) > CLEAR_EVIDENCE and source != "appearance")
+        shape_evidence = inhale_evidence(swing, turns, self._timeline)
+        if source == "appearance":  # brightness does not keep a breath's shape
+            shape_evidence = 0.25 * np.clip(shape_evidence, -1, 1)
+        sign, is_clear = inhale.verdict(anatomy, shape_evidence)
+        return Signal(sign * values, quality, source, is_clear and source != "appearance", self._checks(moved))
+
+    def _checks(self, moved: np.ndarray) -> dict[str, Check]:
+        size, heart = moved.std() + 1e-30, self._seen.heartbeat
+        shares = {
+            "heart": ("The heartbeat's motion, as a share of the breathing's", heart.size if heart else 0),
+            "probe": ("The probe's slide that was taken out, as a share of the breathing", self._seen.slide_size),
+        }
+        checks = {name: Check(measure=measure, value=float(value / size)) for name, (measure, value) in shares.items()}
+        if self._is_swept:
+            measure = "Share of the change between frames that is motion with the signal"
+            checks["steps"] = Check(measure=measure, value=self._track.in_plane, least=LEAST_IN_PLANE)
+        return checks
 
     def _published(self, part: slice, options: BreathingOptions, progress: Progress) -> np.ndarray:
         frames, box = self._seen.exam.frames[part], self._seen.box
@@ -139,4 +174,4 @@ class Extractor:
                 taper = np.hanning(size + 2)[1:-1]
                 total[part] += taper * (design @ np.linalg.lstsq(design, guide.values[part])[0])
                 weight[part] += taper
-        return Signal(total / weight, self.quality(total / weight), options.method, guide.inhale_is_clear)
+        return replace(guide, values=total / weight, quality=self.quality(total / weight), source=options.method)

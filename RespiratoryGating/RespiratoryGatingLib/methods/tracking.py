@@ -12,6 +12,7 @@ from scipy.linalg import solveh_banded
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import chunks, map_threads
 from OrganMotionLib.methods.timeline import Timeline
+from RespiratoryGatingLib.methods.flow import Flow, find_flow
 from RespiratoryGatingLib.methods.frames import spread_out
 from RespiratoryGatingLib.methods.pattern import Pattern, find_pattern
 from RespiratoryGatingLib.methods.texture import TextureFilter, gradients, unit_rows
@@ -25,19 +26,22 @@ LIKENESS = 0.6  # of the likeness of neighbouring frames
 @dataclass(frozen=True)
 class Track:
     shift: np.ndarray  # per frame, in multiples of the pattern
+    flow: Flow
     pattern: Pattern
     texture: TextureFilter
     textures: np.ndarray
     lost: np.ndarray  # per frame: like no other, as when the probe is lifted
     view: np.ndarray  # per frame; rises where no measurement ties a frame to the earlier ones
     turnover: float  # the share of the picture that is replaced each second, as the probe moves
+    in_plane: float  # the share of the change between frames that the shift explains
 
 
 def track(stack: np.ndarray, mask: np.ndarray, timeline: Timeline, progress: Progress = SILENT) -> Track:
     scale = _finest_trackable_scale(stack, mask)
     texture = TextureFilter(mask, scale)
     textures = texture.of_all(stack, progress.part(0, 0.3))
-    pattern = find_pattern(textures, mask, timeline, scale, progress.part(0.3, 0.55))
+    flow = find_flow(textures, mask, timeline, scale, progress.part(0.3, 0.55))
+    pattern = find_pattern(flow, mask, timeline)
     gauge = Gauge(pattern.field)
     keys = timeline.every(KEY_INTERVAL_S)
     reach = min(len(keys) - 1, int(REACH_S * len(keys) / timeline.running[-1]) + 1)
@@ -60,7 +64,9 @@ def track(stack: np.ndarray, mask: np.ndarray, timeline: Timeline, progress: Pro
         np.maximum.at(best, ends, likeness[first, ahead])
     unlike = (best < 0.4 * np.median(best)) & (np.nanmedian(likeness[:, 1]) > 0.5)  # noise has nothing to be unlike
     lost = np.interp(np.arange(len(stack)), keys, unlike) > 0
-    return Track(shift, pattern, texture, textures, lost, view, _turnover(likeness, timeline.running[-1] / len(keys)))
+    turnover = _turnover(likeness, timeline.running[-1] / len(keys))
+    in_plane = gauge.explained(textures, keys, shift)
+    return Track(shift, flow, pattern, texture, textures, lost, view, turnover, in_plane)
 
 
 def _finest_trackable_scale(stack: np.ndarray, mask: np.ndarray) -> float:
@@ -100,6 +106,14 @@ class Gauge:
     def shifts(start: tuple[np.ndarray, np.ndarray], end: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         slope = start[1] + end[1]
         return 2 * _dots(slope, start[0] - end[0]) / (_dots(slope, slope) + 1e-6)
+
+    def explained(self, textures: np.ndarray, keys: np.ndarray, shift: np.ndarray) -> float:
+        """The share of the change from key to key that is motion along the pattern, in the faster steps."""
+        faster = np.argsort(np.abs(np.diff(shift[keys])))[3 * len(keys) // 4 - 1 :]
+        pairs = faster[spread_out(len(faster), 32)]
+        (before, slopes), (after, later_slopes) = (self.rows(textures[keys[pairs + step]]) for step in (0, 1))
+        slopes, change = slopes + later_slopes, before - after
+        return float(np.mean(_dots(slopes, change) ** 2 / (_dots(slopes, slopes) * _dots(change, change) + 1e-12)))
 
     def steps(self, textures: np.ndarray, progress: Progress) -> np.ndarray:
         def measure(part: slice) -> np.ndarray:

@@ -8,6 +8,11 @@ from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, option
 from RespiratoryGatingLib.options.clips import ClipOptions
 
 
+def check_cardiac_window(window: Numbers) -> None:
+    if len(window) not in (0, 2) or len(set(window)) == 1:
+        raise InputError("The cardiac window takes two different phases, such as 0.8,0.2.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class BreathingOptions(TraceOptions, ClipOptions, BinningOptions):
     method: Literal["auto", "ltsa", "laplacian", "template"] = option(
@@ -18,12 +23,27 @@ class BreathingOptions(TraceOptions, ClipOptions, BinningOptions):
     trace_use: Literal["compare", "replace"] = option(
         "compare", "Compare the external trace with the signal from the images, or gate with it instead."
     )
+    still_probe: bool = option(False, "Take all motion for the organs': for a still probe whose view has no body wall.")
+    cardiac_window: Numbers = option((), "Gate on the heartbeat too: the cardiac phases from and to, 0 to 1.", 0, 1)
+    pixel_size: float | None = option(None, "Untracked frames: mm per pixel. Unset: the recording's.", 0.001, 10)
+    target_frame: int = option(0, "The frame in which the targets are placed, from 0.", 0, 100_000)
+    target_radius: float = option(5.0, "A point target's time–intensity curve is of a disc this large, in mm.", 0.5, 50)
+    stabilise: bool = option(True, "With a target, also give the cine in which the first one stands still.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_cardiac_window(self.cardiac_window)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SweepOptions(BreathingOptions):
     gating: bool = option(True, "Find the breathing and build a volume for each bin. Off: the ungated volume only.")
     signal_only: bool = option(False, "Find the breathing, and build no volumes.")
+    volume_method: Literal["auto", "compensated", "gated"] = option(
+        "auto",
+        "compensated moves every frame to each bin's state; gated pastes a bin's own frames only, as Wu et al. do; "
+        "auto takes the one that better predicts frames that were left out.",
+    )
     spacing: float | None = option(None, "Voxel size in mm. Unset: the PLUS configuration's, or automatic.", 0.05, 10)
     compounding: Literal["auto", "mean", "maximum"] = option(
         "auto", "How frames that meet in a voxel are combined. auto: the PLUS configuration's way, or the mean."
@@ -35,7 +55,6 @@ class SweepOptions(BreathingOptions):
     estimate_pose_offset: bool = option(False, "Find the poses' offset from the images, within a second of the above.")
     angles: Numbers = option((), "Untracked clips: each one's tilt in degrees, or the first and the last.", -180, 180)
     pivot: float | None = option(None, "Untracked clips: mm from the tilt axis down to the top image row.", -500, 500)
-    pixel_size: float | None = option(None, "Untracked clips: mm per pixel. Unset: the recording's.", 0.001, 10)
     gated_frames: bool = option(False, "Also give the frames of one bin, with their poses, for SlicerIGT.")
     gated_bin: int = option(0, "The bin whose frames are given.", 0, 31)
 

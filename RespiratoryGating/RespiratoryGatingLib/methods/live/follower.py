@@ -27,7 +27,7 @@ class Follower:
     """Raises `NoBreathing` if the small frames given do not hold two clear breaths."""
 
     def __init__(self, frames: list[np.ndarray], times: np.ndarray, poses: np.ndarray) -> None:
-        seen = Observation(Examination([Recording(frames, times)]), (), SILENT)
+        seen = Observation(Examination([Recording(frames, times)]), (), SILENT, "never")
         options, probe = BreathingOptions(), probe_motion(seen, Poses(poses, np.zeros(len(poses), bool)))
         with serial_blas():
             signal = Extractor(seen, probe).extract(options, SILENT)

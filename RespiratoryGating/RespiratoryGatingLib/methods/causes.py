@@ -1,0 +1,45 @@
+"""Whether what repeats in the frames is the breathing, or the heart or the probe."""
+
+import numpy as np
+
+from RespiratoryGatingLib.methods.heartbeat import SLOWEST_PER_MINUTE
+from RespiratoryGatingLib.methods.observation import Observation
+
+MOST_HEART = 0.33  # of the breathing's RMS displacement; beside the liver it is under 0.1
+HEART_IN_VIEW = 0.4  # RMS pixels
+LEAST_BREATH = 0.2  # of the probe's slide; less may be what steadying has left of it
+LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
+MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view
+
+WAY_OUT = "Hold the probe still. If it was, and the view has no body wall, set still_probe"
+
+
+def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion: bool) -> str:
+    """What moves in place of breathing, or nothing.
+
+    swing: (frames,), the tracked shift without its drift, in pixels. period: the signal's, in s; NaN if it has none.
+    """
+    size = float(swing.std())
+    if seen.slide_size and size < LEAST_BREATH * seen.slide_size:
+        return f"the body wall moves with the picture, so it is the probe that slides. {WAY_OUT}"
+    if rate := _heart_rate(seen, size, period, from_motion):
+        return (
+            f"what moves most is a heartbeat, about {rate:.0f} a minute: the motion is local, not that of a whole "
+            "organ. Aim at the liver or diaphragm, or draw the ROI there. For the heart itself, use echo"
+        )
+    wall = seen.wall
+    is_replaced = wall and not wall.is_still and wall.change > MOST_WALL_CHANGE[from_motion]
+    if is_replaced and seen.track.pattern.uniformity < LEAST_UNIFORMITY:
+        return f"the body wall changes with the picture, so it is the probe that tilts or slides. {WAY_OUT}"
+    return ""
+
+
+def _heart_rate(seen: Observation, size: float, period: float, from_motion: bool) -> float | None:
+    fast = seen.fast_motion.strongest()
+    if fast.per_minute >= SLOWEST_PER_MINUTE and fast.is_local:
+        is_the_signal = 60 / period >= SLOWEST_PER_MINUTE and (from_motion or fast.could_be_heart)
+        is_heart = fast.size > HEART_IN_VIEW or (from_motion and fast.could_be_heart)
+        if is_the_signal or (is_heart and fast.size > MOST_HEART * size):
+            return fast.per_minute
+    heart = seen.heartbeat
+    return heart.per_minute if heart and heart.is_local and from_motion and heart.size > MOST_HEART * size else None

@@ -1,0 +1,87 @@
+"""A small part of a frame, as its speckle and its anatomy."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from RespiratoryGatingLib.methods.frames import grey
+
+# In samples.
+SPECKLE_SIGMA, ANATOMY_SIGMA = 0.7, 1.6
+SPECKLE_BOX, ANATOMY_BOX = 7, 21  # what is smoother than this is gain or shadow
+
+
+@dataclass(frozen=True)
+class View:
+    """Images of samples, each `zoom` pixels wide. `origin` is the frame's column and row at sample (0, 0)."""
+
+    speckle: np.ndarray
+    anatomy: np.ndarray
+    visible: np.ndarray  # 1 inside the mask; the other two are 0 elsewhere
+    origin: np.ndarray
+    zoom: int
+
+    @classmethod
+    def of(cls, frame: np.ndarray, mask: np.ndarray, centre: np.ndarray, samples: np.ndarray, zoom: int) -> "View":
+        low = (np.rint(centre / zoom).astype(int) - samples // 2) * zoom
+        image, visible = (_crop(each, low, samples * zoom) for each in (frame, mask.view(np.uint8)))
+        image = cv2.resize(grey(image), samples.tolist(), interpolation=cv2.INTER_AREA).astype(np.float32)
+        visible = visible[zoom // 2 :: zoom, zoom // 2 :: zoom].astype(np.float32)
+        if visible.min() == 0:  # the sector's edge stands still, and must leave no trace
+            visible = cv2.erode(visible, np.ones((3, 3), np.uint8))
+            share, level = box_mean(visible, SPECKLE_BOX), cv2.mean(image, visible.astype(np.uint8))[0]
+            around = (box_mean(image * visible, SPECKLE_BOX) + 1e-3 * level) / (share + 1e-3)
+            image = around + (image - around) * visible
+        fine = cv2.GaussianBlur(image, (5, 5), SPECKLE_SIGMA)
+        speckle = fine - box_mean(fine, SPECKLE_BOX)
+        energy = box_mean(speckle * speckle, 2 * SPECKLE_BOX + 1)
+        speckle /= np.sqrt(np.abs(energy) + (0.2 * abs(cv2.mean(energy)[0]) + 1e-30))
+        anatomy = cv2.GaussianBlur(fine, (7, 7), ANATOMY_SIGMA) - box_mean(fine, ANATOMY_BOX)
+        return cls(speckle * visible, anatomy * visible, visible, low + (zoom - 1) / 2, zoom)
+
+    def cut(self, image: np.ndarray, place: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Of one of its images, centred on a column and row of the frame."""
+        return cv2.getRectSubPix(image, size, ((place - self.origin) / self.zoom).tolist())
+
+    def peak(self, scores: np.ndarray, size: tuple[int, int], expected: np.ndarray, penalty: float) -> np.ndarray:
+        """Where a template of `size` scored best, less `penalty` for each sample from `expected`."""
+        first = (np.array(size) - 1) / 2 * self.zoom + self.origin
+        column, row = (expected - first) / self.zoom
+        apart = np.hypot(np.arange(scores.shape[1]) - column, np.arange(len(scores))[:, None] - row)
+        column, row = cv2.minMaxLoc(scores - penalty * apart)[3]
+        between = [_vertex(scores[row], column), _vertex(scores[:, column], row)]
+        return first + self.zoom * np.add((column, row), between)
+
+
+def _vertex(scores: np.ndarray, top: int) -> float:
+    """Of the parabola through three scores, from the middle one."""
+    if not 0 < top < len(scores) - 1:
+        return 0.0
+    before, middle, after = scores[top - 1 : top + 2]
+    return float(np.clip((after - before) / max(4 * middle - 2 * (before + after), 1e-9), -0.5, 0.5))
+
+
+def _crop(image: np.ndarray, low: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """With zeros beyond the image's edges."""
+    (left, top), (right, bottom) = low.tolist(), (low + size).tolist()
+    inside = image[max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+    if inside.shape[:2] == (size[1], size[0]):
+        return inside
+    padded = np.zeros((size[1], size[0], *image.shape[2:]), image.dtype)
+    padded[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return padded
+
+
+def box_mean(image: np.ndarray, side: int) -> np.ndarray:
+    return cv2.blur(image, (side, side))
+
+
+def gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return cv2.Sobel(image, -1, 1, 0, ksize=1, scale=0.5), cv2.Sobel(image, -1, 0, 1, ksize=1, scale=0.5)
+
+
+def likeness_of(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> float:
+    """The weighted correlation of two images whose means are 0."""
+    weighted = weight * a
+    return float(np.vdot(weighted, b)) / (float(np.vdot(weighted, a)) * float(np.vdot(weight * b, b)) + 1e-60) ** 0.5
