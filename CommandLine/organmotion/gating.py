@@ -28,6 +28,7 @@ def run_gating(
     options: BreathingOptions | EchoOptions,
     output: Output,
     progress: Progress,
+    targets: Sequence[str] = (),
 ) -> None:
     from RespiratoryGatingLib.export import export
     from RespiratoryGatingLib.logic import RespiratoryGatingLogic
@@ -41,6 +42,6 @@ def run_gating(
     elif isinstance(options, SweepOptions):
         job = logic.sweep_job(frames, options, table)
     else:
-        job = logic.breathing_job(frames, options, table)
+        job = logic.breathing_job(frames, options, table, targets=targets)
     results = job.run(progress.part(0.2, 0.9))
     output.write(export, results, progress, [table, *frames])

@@ -20,6 +20,7 @@ from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.scene.live import LiveSession
 from RespiratoryGatingLib.scene.results import GatingResults
+from RespiratoryGatingLib.scene.targets import Target, nodes_among, read_outlines
 
 Inputs = Node | Sequence[Node]
 
@@ -28,6 +29,7 @@ class RespiratoryGatingLogic:
     """Each `…_job` reads the scene at once and returns the rest as a `Job`; its twin runs that job to the end.
 
     `frames` is a sequence of 2D frames, its proxy or browser, a volume whose slices are frames, or a list of these.
+    Each of `targets` is a point list or a closed curve; or, in pixels, a (column, row) or an outline of them.
     """
 
     def load(self, path: str | Path, config: str | Path | None = None, name: str = "Recording") -> Node:
@@ -40,8 +42,9 @@ class RespiratoryGatingLogic:
         trace: Node | None = None,
         into: Into = None,
         progress: Progress = SILENT,
+        targets: Sequence[Target] = (),
     ) -> GatingResults:
-        return self.breathing_job(frames, options or BreathingOptions(), trace, into).run(progress)
+        return self.breathing_job(frames, options or BreathingOptions(), trace, into, targets).run(progress)
 
     def build_sweep(
         self,
@@ -118,7 +121,7 @@ class RespiratoryGatingLogic:
         if fewest == 1 and len(nodes) == 1:
             return "The input is a single still image. Choose a sequence or a stack of frames."
         if options.fps is None and not all(map(recordings.is_timed, nodes)):
-            return "The frames have no times. Give the frame rate (fps)."
+            return max(map(recordings.why_untimed, nodes)) or "The frames have no times. Give the frame rate (fps)."
         needs_trace = isinstance(options, BreathingOptions) and (
             options.trace_use == "replace" or options.estimate_trace_offset
         )
@@ -127,14 +130,19 @@ class RespiratoryGatingLogic:
         return ""
 
     def breathing_job(
-        self, frames: Inputs, options: BreathingOptions, trace: Node | None = None, into: Into = None
+        self,
+        frames: Inputs,
+        options: BreathingOptions,
+        trace: Node | None = None,
+        into: Into = None,
+        targets: Sequence[Target] = (),
     ) -> Job[GatingResults]:
-        return self._job(frames, options, trace, into, sweep=None)
+        return self._job(frames, options, trace, into, None, targets)
 
     def sweep_job(
         self, frames: Inputs, options: SweepOptions, trace: Node | None = None, into: Into = None
     ) -> Job[GatingResults]:
-        return self._job(frames, options, trace, into, sweep=options)
+        return self._job(frames, options, trace, into, options, ())
 
     def echo_job(self, frames: Node, options: EchoOptions, into: Into = None) -> Job[EchoResults]:
         refuse(self.why_not_ready(frames, options))
@@ -151,19 +159,30 @@ class RespiratoryGatingLogic:
         trace: Node | None,
         into: Into,
         sweep: SweepOptions | None,
+        targets: Sequence[Target],
     ) -> Job[GatingResults]:
         refuse(self.why_not_ready(frames, options, trace))
         nodes = _listed(frames)
         read = [recordings.read_recording(node, options.fps, needs_poses=sweep is not None) for node in nodes]
         table = cells_of(trace) if trace else None
+        outlines = read_outlines(targets, read[0].placement(min(options.target_frame, len(read[0].frames) - 1)))
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
             external = None if table is None else shared_formats.trace.to_trace(table, options.trace_column)
             if sweep:
                 return methods.pipeline.build_sweep(read, sweep, external, progress)
-            return methods.pipeline.find_breathing(read, options, external, progress)
+            return methods.pipeline.find_breathing(read, options, external, progress, outlines)
 
-        return GatingResults.job(compute, into, options, frames=nodes[:1], more_clips=nodes[1:], trace=[trace])
+        return GatingResults.job(
+            compute,
+            into,
+            options,
+            frames=nodes[:1],
+            more_clips=nodes[1:],
+            trace=[trace],
+            targets=nodes_among(targets, "vtkMRMLMarkupsFiducialNode"),
+            outline=nodes_among(targets, "vtkMRMLMarkupsCurveNode"),
+        )
 
 
 def _listed(frames: Inputs) -> list[Node]:

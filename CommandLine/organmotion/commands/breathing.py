@@ -21,9 +21,15 @@ def breathing(
     ],
     *,
     trace: Trace = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN,ROW", help="Follow this pixel of the first frame, or an outline of three or more."
+        ),
+    ] = None,
     output: FramesOutput,
     options: BreathingOptions,
     progress: Progress,
 ) -> None:
-    """Find the breathing in an ultrasound cine."""
-    run_gating([cine], None, trace, options, output, progress)
+    """Find the breathing in an ultrasound or MR cine, and follow targets."""
+    run_gating([cine], None, trace, options, output, progress, target or ())

@@ -2,7 +2,8 @@
 
 from RespiratoryGatingLib.figures import GatingFigures, LiveFigures
 
-FASTEST_USUAL_BREATHING = 45  # a minute
+UNTESTED_QUALITY = 0.15  # an earlier version's trace has no test either, but may have explained the images
+METHODS = {"compensated": "every frame, moved to each bin", "gated": "each bin's own frames"}
 
 
 def facts(figures: GatingFigures) -> dict[str, str]:
@@ -12,6 +13,13 @@ def facts(figures: GatingFigures) -> dict[str, str]:
         lines["Breaths"] = f"{breathing.breaths}, with {breathing.irregular_breaths} irregular"
         lines["Rejected frames"] = f"{breathing.rejected_frames:,}"
         lines["Quality"] = f"{signal.quality:.2f}, from {signal.source}"
+        if signal.holds:
+            lines["Held breaths"] = "; ".join(
+                f"{hold.duration_s:.1f} s from {hold.start_s:.1f} s, at amplitude {hold.amplitude:.1f}"
+                for hold in signal.holds
+            )
+        if signal.beats_per_minute:
+            lines["Heartbeat"] = f"{signal.beats_per_minute:.0f} a minute"
     if trace := figures.trace:
         lines["Trace"] = trace.in_words()
     if poses := figures.poses:
@@ -21,6 +29,7 @@ def facts(figures: GatingFigures) -> dict[str, str]:
     if volume := figures.volume:
         lines["Volume"] = f"{' × '.join(map(str, volume.voxels))} voxels of {volume.spacing_mm:g} mm"
         if coverage := volume.coverage_percent:
+            lines["Bins built from"] = METHODS[volume.volume_method]
             lines["Coverage per bin"] = f"{min(coverage):.0f}–{max(coverage):.0f}%"
     return lines
 
@@ -29,8 +38,11 @@ def cautions(figures: GatingFigures) -> list[str]:
     lines = []
     if figures.signal and not figures.signal.inhale_is_clear:
         lines.append("Inhale and exhale look alike here. Check them against the M-mode, and flip if need be.")
-    if figures.breathing and (figures.breathing.breaths_per_minute or 0) > FASTEST_USUAL_BREATHING:
-        lines.append("This is fast for breathing. Check that it is not the heartbeat.")
+    if figures.trace and figures.verification:
+        if "trace" not in figures.verification and figures.signal and figures.signal.quality < UNTESTED_QUALITY:
+            lines.append("The images show no breathing, so the trace could not be tested against them.")
+        elif "trace" in figures.verification and not figures.verification["trace"].passed:
+            lines.append("The trace does not follow the images. Check its column, its unit of time and its offset.")
     if figures.trace and figures.trace.trace_inverted:
         lines.append("The trace falls on inhaling, so it was turned over.")
     if figures.breathing and 0 in figures.breathing.frames_per_bin:

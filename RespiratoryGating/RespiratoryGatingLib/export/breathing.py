@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+import OrganMotionLib.formats as shared_formats
 from OrganMotionLib import report
 from OrganMotionLib.export import Export, signal_figure
 from OrganMotionLib.scene import sequences
+from OrganMotionLib.scene.tables import columns_of
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 from RespiratoryGatingLib import formats
 from RespiratoryGatingLib.scene import recordings
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 NODE_FILES = {
     "volume": "volume.nrrd",
     "volumes": "volumes.seq.nrrd",
+    "stabilised": "stabilised.seq.nrrd",
     "coverage": "coverage.csv",
     "coverage_maps": "coverage.seq.nrrd",
 }
@@ -34,9 +37,22 @@ def add_gating(results: GatingResults, out: Export) -> None:
     if results["signal"] and results["m_mode"] and results["picture"]:
         out.figures["The breathing signal, under the M-mode strip."] = signal_figure(results, results.signal, "m_mode")
         out.figures["Where the M-mode line runs, and what each bin holds."] = _bins_figure(results)
+    if results["intensity"]:
+        curves = columns_of(results["intensity"])
+        shared_formats.tables.write_table(out.folder / "intensity.csv", curves, missing="")
+        out.figures["The mean grey of each target, as it is followed."] = _intensity_figure(curves)
     if results["volume"]:
         caption = "Sections across the sweep." if results["volumes"] else "The ungated volume."
         out.figures[caption] = _volume_figure(results)
+
+
+def _intensity_figure(curves: dict[str, np.ndarray]) -> Figure:
+    figure, (axes,) = report.plots.panels(3)
+    for name in list(curves)[2:]:
+        axes.plot(curves["elapsed_s"], curves[name], linewidth=1, label=name.replace("$", r"\$"))
+    axes.set(xlabel="Time (s)", ylabel="Grey")
+    axes.legend(frameon=False)
+    return figure
 
 
 def _bins_figure(results: GatingResults) -> Figure:

@@ -28,7 +28,10 @@ def plus_recording(stack: np.ndarray, fields: Mapping[str, str], config: PlusCon
     for key, value in fields.items():
         if (match := FRAME_FIELD.fullmatch(key)) and int(match[1]) < count:
             columns[match[2]][int(match[1])] = value.strip()
-    times = _times(columns["Timestamp"])
+    try:
+        times, hints = _times(columns["Timestamp"]), config.hints
+    except InputError as error:  # a frame rate can stand in for them
+        times, hints = None, replace(config.hints, time_fault=str(error))
     statuses = zip(columns["ImageStatus"], columns["Status"], strict=True)
     invalid = np.flatnonzero([not _is_ok(image or frame) for image, frame in statuses])
 
@@ -41,7 +44,7 @@ def plus_recording(stack: np.ndarray, fields: Mapping[str, str], config: PlusCon
             edge, clock = (match[1], match[2]), np.arange(count, dtype=float) if times is None else times
             transforms[edge] = Link("To".join(edge), matrices, clock)
 
-    hints, crop = config.hints, transforms.get(("Image", "CroppedImage"))
+    crop = transforms.get(("Image", "CroppedImage"))
     if crop and hints.rectangle and config.image_frame != "CroppedImage":  # the rectangle is in the uncropped image
         corner = np.nan_to_num(crop.matrices[0, :2, 3]) + hints.rectangle[:2]
         hints = replace(hints, rectangle=(*corner.tolist(), *hints.rectangle[2:]))

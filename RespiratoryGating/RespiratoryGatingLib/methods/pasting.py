@@ -12,6 +12,7 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid
+from RespiratoryGatingLib.methods.deformation import Deformation, pixel_grid
 from RespiratoryGatingLib.methods.frames import Box, Frames, grey
 from RespiratoryGatingLib.methods.probe import corners
 
@@ -68,13 +69,15 @@ class Paster:
     def canvas(self) -> np.ndarray:
         return np.zeros(self._shape, np.complex64)
 
-    def paste(self, chosen: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
+    def paste(self, chosen: np.ndarray, progress: Progress = SILENT, motion: Deformation | None = None) -> np.ndarray:
+        """With `motion`, each frame is moved to end-exhale."""
         canvas = self.canvas()
         places = np.rint(self._corners[chosen].reshape(-1, 12) / SAME_PLACE)
         _, group, sizes = np.unique(places, axis=0, return_inverse=True, return_counts=True)
         groups = np.split(chosen[np.argsort(group.ravel(), kind="stable")], np.cumsum(sizes))[:-1]
+        groups = list(chosen[:, None]) if motion else groups
         for done, members in enumerate(groups):
-            self._paste_together(canvas.ravel(), members)
+            self._paste_together(canvas.ravel(), members, motion)
             progress(done / len(groups))
         return canvas
 
@@ -106,7 +109,17 @@ class Paster:
         total *= self._mask
         return cv2.dilate(total, self._footprint) if self._maximum else self._smooth(total)
 
-    def _paste_together(self, canvas: np.ndarray, members: np.ndarray) -> None:
+    def _displaced(self, warp: np.ndarray, size: tuple[int, int], motion: Deformation, frame: int) -> np.ndarray:
+        """For each column of voxels, which `warp` takes to a pixel of the box, where its tissue lies in `frame`."""
+        zoom = np.diag(motion.to_frame)[:2]
+        in_frame = warp + np.outer(np.subtract((self._box.left, self._box.top), motion.to_frame[:2, 3]), (0, 0, 1))
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        shift = cv2.warpAffine(
+            motion.displacement(frame), in_frame / zoom[:, None], size, None, flags, cv2.BORDER_REPLICATE
+        )
+        return cv2.transform(pixel_grid(*size[::-1]), warp) + cv2.transform(shift, np.diag(zoom))
+
+    def _paste_together(self, canvas: np.ndarray, members: np.ndarray, motion: Deformation | None) -> None:
         points, normal = self._corners[members].mean(0), self._facing[members[0]]
         down, across = (axis for axis in range(3) if axis != normal)
         low = np.floor(points.min(1)).astype(int).clip(0)
@@ -115,7 +128,11 @@ class Paster:
         to_pixel = np.linalg.inv(steps[[across, down]])
         warp = np.column_stack([to_pixel, to_pixel @ (low - points[:, 0])[[across, down]]])
 
+        places = self._displaced(warp, (size[across], size[down]), motion, members[0]) if motion else None
+
         def onto_columns(image: np.ndarray, interpolation: int) -> np.ndarray:
+            if places is not None:
+                return cv2.remap(image, places, None, interpolation)
             return cv2.warpAffine(image, warp, (size[across], size[down]), flags=interpolation | cv2.WARP_INVERSE_MAP)
 
         rows, columns = np.arange(size[down])[:, None], np.arange(size[across])

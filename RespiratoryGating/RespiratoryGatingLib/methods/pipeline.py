@@ -19,10 +19,12 @@ from RespiratoryGatingLib.methods.observation import Examination, Observation, S
 from RespiratoryGatingLib.methods.poses import Poses, Tracker, tilted
 from RespiratoryGatingLib.methods.probe import STILL_MM, best_pose_offset, follows_probe, probe_motion, travel
 from RespiratoryGatingLib.methods.recording import Link, Recording
-from RespiratoryGatingLib.methods.volumes import Volumes, reconstruct
+from RespiratoryGatingLib.methods.targets import Followed, Outlines, follow_targets
+from RespiratoryGatingLib.methods.volumes import Sorting, Volumes, reconstruct
 from RespiratoryGatingLib.options import BreathingOptions, SweepOptions
 
 LEAST_TRAVEL_MM = 0.5
+GATE_WINDOW = 0.3  # of the amplitude: a target's travel is also given within this of end-exhale
 
 
 @dataclass
@@ -32,19 +34,30 @@ class Outcome:
     m_mode: MMode | None = None
     volumes: Volumes | None = None
     gated_frames: Recording | None = None
+    followed: Followed | None = None
 
     def note(self, **figures: Any) -> None:
         self.figures = replace(self.figures, **figures)
 
 
 def find_breathing(
-    recordings: Sequence[Recording], options: BreathingOptions, trace: Trace | None = None, progress: Progress = SILENT
+    recordings: Sequence[Recording],
+    options: BreathingOptions,
+    trace: Trace | None = None,
+    progress: Progress = SILENT,
+    targets: Outlines | None = None,
 ) -> Outcome:
     exam = Examination(recordings)
-    seen = Observation(exam, options.roi, progress.part(0, 0.7, "Following the motion"), _steady(options))
+    share = 1 / (1 + 2 * len(targets or ()))  # of the work, for the breathing
+    seen = Observation(exam, options.roi, progress.part(0, 0.7 * share, "Following the motion"), _steady(options))
     outcome = Outcome(_extent(exam))
-    gating = gate(seen, options, trace, None, progress.part(0.7, 0.95, "Finding the breaths"))
+    gating = gate(seen, options, trace, None, progress.part(0.7 * share, 0.95 * share, "Finding the breaths"))
     _add_gating(outcome, seen, gating, options.bins)
+    if targets:
+        outcome.followed = follow_targets(exam, targets, options, progress.part(share, 1, "Following the targets"))
+        amplitude = gating.breathing.amplitude
+        in_window = gating.usable & (np.abs(amplitude) < GATE_WINDOW)
+        outcome.note(targets=[path.figures(in_window, amplitude) for path in outcome.followed.trajectories])
     return outcome
 
 
@@ -62,8 +75,10 @@ def build_sweep(
         return outcome
     matrices = np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
     if not options.signal_only:
-        outcome.volumes = reconstruct(exam, matrices, bins, options, progress.part(0.4, 1, "Building the volumes"))
+        sorting = Sorting.of(outcome.gating.breathing, outcome.gating.usable, options) if outcome.gating else None
+        outcome.volumes = reconstruct(exam, matrices, sorting, options, progress.part(0.4, 1, "Building the volumes"))
         outcome.note(volume=_volume_figures(outcome.volumes, matrices, outcome.m_mode))
+        outcome.note(verification=outcome.figures.verification | outcome.volumes.verification)
     if options.gated_frames and bins is not None:
         outcome.gated_frames = _frames_of_bin(exam, matrices, bins == options.gated_bin)
     return outcome
@@ -187,6 +202,7 @@ def _volume_figures(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None
         coverage_percent=volumes.coverage_table()["measured_percent"].tolist(),
         section_axis=axis,
         section_point=point.tolist(),
+        volume_method=volumes.method,
     )
 
 

@@ -56,6 +56,7 @@ class Hints:
     compounding: str = "mean"
     fill_holes: bool = True
     modality: str = ""  # as DICOM names it: US, MR; empty if the file does not say
+    time_fault: str = ""  # why the file's times could not be used
     r_waves: tuple[float, ...] = ()  # of an ECG that was stored with the frames; on their clock, in seconds
 
 

@@ -1,21 +1,49 @@
 """The volumes of a sweep: one for each bin, and one of all the frames."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Lock
 
 import cv2
 import numpy as np
 
+from OrganMotionLib.errors import InputError
+from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
-from OrganMotionLib.methods.parallel import WORKERS, map_threads
-from OrganMotionLib.methods.phase import REJECTED
+from OrganMotionLib.methods.parallel import WORKERS, map_threads, serial_blas
+from OrganMotionLib.methods.phase import REJECTED, Breathing
+from RespiratoryGatingLib.methods.compensation import Warper, prediction_scores
+from RespiratoryGatingLib.methods.deformation import Deformation, Textures, fit_deformation
 from RespiratoryGatingLib.methods.frames import Box, grey
 from RespiratoryGatingLib.methods.observation import Examination
 from RespiratoryGatingLib.methods.pasting import Paster, fill_gaps, swept_grid
 from RespiratoryGatingLib.options import SweepOptions
 
 WIDEST_GAP_MM = 8.0
+MOVABLE_DEPTH = (-0.6, 1.8)  # of a usual breath; the motion is not known beyond
+FEWEST_PAIRS = 16
+LEAST_SHARE_OF_GATED = 0.8  # of plain gating's score, for compensation that was asked for
+
+
+@dataclass(frozen=True)
+class Sorting:
+    """Each array has a value for each frame."""
+
+    bins: np.ndarray
+    amplitude: np.ndarray
+    usable: np.ndarray  # it may be moved to any bin, though its own breath was rejected
+    typical: list[np.ndarray]  # for each bin, the frames whose state it shows
+
+    @classmethod
+    def of(cls, breathing: Breathing, usable: np.ndarray, options: SweepOptions) -> "Sorting":
+        """Typical of a bin is about one frame a breath: those nearest to its centre."""
+        centres, depth = np.arange(options.bins)[:, None], breathing.amplitude
+        if options.sort_by == "phase":
+            apart = np.abs((breathing.phase - centres / options.bins + 0.5) % 1 - 0.5)
+        else:
+            apart = np.abs((depth if options.phase_zero == "end-exhale" else 1 - depth) - centres / (options.bins - 1))
+        order = np.argsort(apart + (breathing.bin == REJECTED), axis=1, kind="stable")
+        return cls(breathing.bin, depth, usable, list(order[:, : len(breathing.end_inhale)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +59,8 @@ class Volumes:
     grid: Grid
     ungated: Compound
     gated: list[Compound]
+    method: str = "gated"
+    verification: dict[str, Check] = field(default_factory=dict)
 
     def coverage_table(self) -> dict[str, np.ndarray]:
         """Percent of the swept region."""
@@ -44,12 +74,12 @@ class Volumes:
 
 
 def reconstruct(
-    exam: Examination, poses: np.ndarray, bins: np.ndarray | None, options: SweepOptions, progress: Progress
+    exam: Examination, poses: np.ndarray, sorting: Sorting | None, options: SweepOptions, progress: Progress
 ) -> Volumes:
-    """Frames whose pose is NaN are left out. Each of the others is pasted once."""
+    """Frames whose pose is NaN are left out. Each of the others is pasted once, and once more if it is moved."""
     hints, usable = exam.hints, np.flatnonzero(np.isfinite(poses).all((1, 2)))
     box = exam.box if hints.rectangle else Box(*cv2.boundingRect(exam.sector.view(np.uint8)))
-    count = 0 if bins is None else options.bins
+    count = len(sorting.typical) if sorting else 0
     grid = swept_grid(poses[usable], box, options.spacing or hints.spacing, count + 1)
     compounding = hints.compounding if options.compounding == "auto" else options.compounding
     paster = Paster(exam.frames, poses, exam.sector, grid, compounding == "maximum")
@@ -66,17 +96,73 @@ def reconstruct(
         coverage = known.view(np.uint8) + measured.view(np.uint8)
         return Compound(paster.as_kji(values.astype(pixel_type)), grid.ijk_to_ras, paster.as_kji(coverage), frames)
 
-    labels = np.full(len(usable), REJECTED) if bins is None else bins[usable]
-    batches = [usable[labels == label] for label in range(count)]
-    batches += np.array_split(usable[labels == REJECTED], min(WORKERS, 4))
     total, lock = paster.canvas(), Lock()
-    parts = progress.part(0, 0.95).side_by_side([len(batch) for batch in batches])
 
-    def build(number: int) -> Compound | None:
-        canvas = paster.paste(batches[number], parts[number])
-        with lock:
-            paster.merge(total, canvas)
-        return finish(canvas, len(batches[number])) if number < count else None
+    def paste(
+        batches: list[np.ndarray], into: np.ndarray, motion: Deformation | None, part: Progress
+    ) -> list[Compound]:
+        """Into one canvas. Without compensation, the first batches are bins, and each gives its volume."""
+        parts = part.side_by_side([len(batch) for batch in batches])
 
-    gated = [volume for volume in map_threads(build, range(len(batches))) if volume]
-    return Volumes(grid, finish(total, len(usable)), gated)
+        def build(number: int) -> Compound | None:
+            canvas = paster.paste(batches[number], parts[number], motion)
+            with lock:
+                paster.merge(into, canvas)
+            return finish(canvas, len(batches[number])) if number < count and model is None else None
+
+        return [volume for volume in map_threads(build, range(len(batches))) if volume]
+
+    model, movable, checks = None, usable, dict[str, Check]()
+    if sorting and options.volume_method != "gated":
+        model, movable, checks = _compensation(
+            exam, poses, sorting, options, progress.part(0, 0.4, "Measuring the motion")
+        )
+    if model is None or sorting is None:
+        labels = sorting.bins[usable] if sorting else np.full(len(usable), REJECTED)
+        batches = [usable[labels == label] for label in range(count)] + _shares(usable[labels == REJECTED])
+        gated = paste(batches, total, None, progress.part(0.4 * bool(checks), 0.95))
+        return Volumes(grid, finish(total, len(usable)), gated, "gated", checks)
+
+    paste(_shares(usable), total, None, progress.part(0.4, 0.55))
+    paste(_shares(np.flatnonzero(movable)), at_rest := paster.canvas(), model, progress.part(0.55, 0.75))
+    ungated, rest = map_threads(lambda each: finish(*each), [(total, len(usable)), (at_rest, int(movable.sum()))])
+    warper, swept = Warper(rest.values, rest.coverage, grid, model, poses, movable), ungated.coverage > 0
+
+    def moved(frames: np.ndarray) -> Compound:
+        values, coverage = warper.at(np.median(model.states[frames], 0))
+        coverage = coverage * swept
+        return Compound(values * (coverage > 0), grid.ijk_to_ras, coverage, rest.frames)
+
+    with serial_blas():
+        return Volumes(
+            grid, ungated, map_threads(moved, sorting.typical, progress.part(0.75, 1)), "compensated", checks
+        )
+
+
+def _shares(frames: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(frames, min(WORKERS, 4))
+
+
+def _compensation(
+    exam: Examination, poses: np.ndarray, sorting: Sorting, options: SweepOptions, progress: Progress
+) -> tuple[Deformation | None, np.ndarray, dict[str, Check]]:
+    """The motion, if it is to be used; the frames that it can move; and its test against plain gating."""
+    depth, is_asked = sorting.amplitude, options.volume_method == "compensated"
+    movable = sorting.usable & np.isfinite(poses).all((1, 2)) & (depth > MOVABLE_DEPTH[0]) & (depth < MOVABLE_DEPTH[1])
+    if np.sum(movable[1:] & movable[:-1]) < FEWEST_PAIRS or not np.any(movable & (sorting.bins >= 0)):
+        if is_asked:
+            raise InputError("Too few neighbouring frames are left to measure the motion. Use the gated volume method.")
+        return None, movable, {}
+    textures = Textures(exam.frames, poses, exam.sector)
+    with serial_blas():
+        model = fit_deformation(textures, poses, depth, exam.timeline, movable, progress)
+        compensated, gated = prediction_scores(textures, model, poses, movable, sorting.bins, exam.timeline)
+    measure = "Correlation of left-out frames with their prediction, "
+    least = round(LEAST_SHARE_OF_GATED * gated, 3) if is_asked else None
+    checks = {
+        "compensated": Check(measure=measure + "motion-compensated", value=compensated, least=least).required(
+            "Motion compensation explains these frames less well than plain gating. Use the gated volume method."
+        ),
+        "gated": Check(measure=measure + "by plain gating", value=gated),
+    }
+    return model if is_asked or compensated > gated else None, movable, checks

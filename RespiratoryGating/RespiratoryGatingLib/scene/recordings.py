@@ -80,6 +80,11 @@ def is_timed(frames: Node) -> bool:
     return frames.IsA("vtkMRMLSequenceNode") and sequences.seconds_per_index(frames) is not None
 
 
+def why_untimed(frames: Node) -> str:
+    fault = json.loads(frames.GetAttribute(HINTS) or "{}").get("time_fault")
+    return f"{fault.removesuffix('.')}, or give the frame rate (fps)." if fault else ""
+
+
 def count_frames(frames: Node) -> int:
     """0 if the node holds no images."""
     if frames.IsA("vtkMRMLSequenceNode"):

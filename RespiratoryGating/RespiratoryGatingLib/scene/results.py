@@ -12,23 +12,27 @@ from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import host, sequences, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
-from OrganMotionLib.scene.signal import ORANGE, move_cursor, read_signal, write_signal
-from OrganMotionLib.scene.tables import set_columns
+from OrganMotionLib.scene.signal import ORANGE, RED, move_cursor, read_signal, write_signal
+from OrganMotionLib.scene.tables import columns_of, set_columns, set_series
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, set_voxels, show_range, to_vtk
 from RespiratoryGatingLib import describe, methods
 from RespiratoryGatingLib.figures import GatingFigures
 from RespiratoryGatingLib.options import BreathingOptions
 from RespiratoryGatingLib.scene import recordings
+from RespiratoryGatingLib.scene.targets import write_followed
 
 
 class GatingResults(Results[GatingFigures]):
-    """Roles: signal, chart, m_mode, picture; for a sweep volume, volumes, coverage, coverage_maps and gated_frames."""
+    """Roles: signal, chart, m_mode, picture, heart; for a sweep volume, volumes, coverage, coverage_maps and
+    gated_frames; for targets trajectory, trajectory_chart, intensity, intensity_chart and stabilised.
+    """
 
     kind, title, figures_type = "RespiratoryGating", "Ultrasound gating", GatingFigures
 
     @property
     def signal(self) -> dict[str, np.ndarray]:
-        return read_signal(self)
+        heart = {"cardiac_phase": columns_of(self["heart"])["cardiac_phase"]} if self["heart"] else {}
+        return read_signal(self) | heart
 
     @property
     def inputs(self) -> list[Node]:
@@ -40,6 +44,10 @@ class GatingResults(Results[GatingFigures]):
             if outcome.gating and outcome.m_mode:
                 write_signal(self, outcome.gating.breathing, outcome.gating.trace, cursor=True)
                 self._write_m_mode(outcome.m_mode)
+                if outcome.gating.cardiac_phase is not None:
+                    self._write_heart(outcome.gating.breathing.times, outcome.gating.cardiac_phase)
+            if outcome.followed:
+                write_followed(self, outcome.followed, self.inputs)
             if outcome.volumes:
                 self._write_volumes(outcome.volumes, options, (breathing and breathing.breaths_per_minute) or 0)
             if outcome.gated_frames:
@@ -55,6 +63,15 @@ class GatingResults(Results[GatingFigures]):
         node = self.output(role, "vtkMRMLScalarVolumeNode", name)
         set_voxels(node, image.values, image.ijk_to_ras)
         show_range(node, image.values.min(), image.values.max())
+
+    def _write_heart(self, times: np.ndarray, phase: np.ndarray) -> None:
+        """It is plotted as a small wave under the breathing."""
+        table = self.output("heart", "vtkMRMLTableNode", "Cardiac signal")
+        wave = 0.05 * np.cos(2 * np.pi * phase) - 0.25
+        set_columns(table, {"elapsed_s": times - times[0], "cardiac_phase": phase, "wave": wave})
+        series = self.output("heart_series", "vtkMRMLPlotSeriesNode", "Heartbeat")
+        set_series(series, table, "elapsed_s", "wave", RED)
+        self["chart"].AddAndObservePlotSeriesNodeID(series.GetID())
 
     def _write_m_mode(self, m_mode: methods.mmode.MMode) -> None:
         self._write_image("m_mode", "M-mode", m_mode.strip)
@@ -118,12 +135,12 @@ class GatingResults(Results[GatingFigures]):
 
     def _lay_out(self) -> None:
         """M-mode beside the plot; below them the ungated and gated volumes, or the frames."""
-        views.use_plot_layout(self["chart"])
+        views.use_plot_layout(self["trajectory_chart"] or self["chart"])
         shown = sequences.shown_node(self.inputs[0]) if self.inputs else None
         views.show_volume("Red", self["m_mode"] or shown)
         if self["volume"] is None or (built := self.figures.volume) is None:
             views.show_volume("Green", shown or self["picture"])
-            views.show_volume("Yellow", self["picture"] if shown else None)
+            views.show_volume("Yellow", self["stabilised_proxy"] or (self["picture"] if shown else None))
             return
         section = built.section_axis, np.array(built.section_point)
         views.show_volume("Green", self["volume"], *section)

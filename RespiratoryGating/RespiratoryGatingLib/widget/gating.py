@@ -5,8 +5,9 @@ from typing import Any
 import vtk
 from slicer.i18n import tr as _
 
+from OrganMotionLib.gui.placing import Placer
 from OrganMotionLib.job import Job
-from OrganMotionLib.scene import sequences
+from OrganMotionLib.scene import sequences, views
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Results
 from RespiratoryGatingLib.options import SweepOptions
@@ -16,12 +17,19 @@ from RespiratoryGatingLib.widget.recorded import RecordingPage
 
 class GatingPage(RecordingPage):
     options_type, results_type = SweepOptions, GatingResults
-    selectors = ("frames", "more_clips", "roi_node", "trace")
+    selectors = ("frames", "more_clips", "roi_node", "trace", "targets", "outline")
 
     def build(self) -> None:
         super().build()
         self._followed: dict[Node, Node] = {}
+        self._placers = [
+            Placer(self, "targets", "Fiducial", "Targets", self._show_for_placing),
+            Placer(self, "outline", "ClosedCurve", "Outline", self._show_for_placing),
+        ]
         self.on_click(
+            plot_breathing=lambda: views.plot(self.results["chart"]),
+            plot_paths=lambda: views.plot(self.results["trajectory_chart"]),
+            plot_intensity=lambda: views.plot(self.results["intensity_chart"]),
             sample_cine=lambda: self.load_sample("cine"),
             sample_sweep=lambda: self.load_sample("sweep"),
             open_trace=lambda: self.open_into("trace", _("External trace"), self.logic.load_trace),
@@ -38,7 +46,13 @@ class GatingPage(RecordingPage):
         options = self.binder.options()
         ui.downsampling.enabled = ui.neighbours.enabled = options.method in ("ltsa", "laplacian")
         ui.gated_bin.enabled = options.gated_frames
-        builds = not options.gating or (not options.signal_only and self.logic.is_sweep(self._inputs(), options))
+        builds = self._builds()
+        ui.targets_box.enabled = not builds
+        for placer in self._placers:
+            placer.show_state(has_image=bool(self._inputs()))
+        ui.plot_breathing.visible = ui.plot_paths.visible = ui.plot_intensity.visible = bool(
+            results and results["trajectory_chart"]
+        )
         ui.apply.text = _("Apply: build volumes") if builds else _("Apply: find breathing")
 
     def config(self) -> str | None:
@@ -47,6 +61,11 @@ class GatingPage(RecordingPage):
     def use(self, nodes: list[Node]) -> None:
         if self.results:  # it was the earlier recording's
             self.binder.choose("trace", [])
+        for role in ("targets", "outline"):  # they were placed on the earlier frames
+            for node in self.binder.nodes(role):
+                node.SetDisplayVisibility(False)
+            self.binder.choose(role, [])
+        self.binder.set_options({"target_frame": 0})
         super().use(nodes)
         self.binder.choose("more_clips", nodes[1:])
 
@@ -62,8 +81,30 @@ class GatingPage(RecordingPage):
     def job(self) -> Job[GatingResults]:
         options, inputs = self.job_options(), self._inputs()
         is_sweep = self.logic.is_sweep(inputs, options) or not options.gating or options.gated_frames
-        make = self.logic.sweep_job if is_sweep else self.logic.breathing_job
-        return make(inputs, options, self.binder.chosen("trace"), self.shown())
+        trace, targets = self.binder.chosen("trace"), self._targets()
+        if is_sweep and (self._builds() or not targets):
+            return self.logic.sweep_job(inputs, options, trace, self.shown())
+        return self.logic.breathing_job(inputs, options, trace, self.shown(), targets)
+
+    def _builds(self) -> bool:
+        options = self.binder.options()
+        return not options.gating or (not options.signal_only and self.logic.is_sweep(self._inputs(), options))
+
+    def _targets(self) -> list[Node]:
+        nodes = self.binder.nodes("targets") + self.binder.nodes("outline")
+        return [node for node in nodes if node.GetNumberOfDefinedControlPoints()]
+
+    def _show_for_placing(self) -> None:
+        """All targets belong to one frame: the one on show when the first is placed."""
+        frames = sequences.played_by(self._inputs()[0])
+        if browser := frames.IsA(sequences.SEQUENCE) and sequences.browser_of(frames):
+            browser.SetPlaybackActive(False)
+            if not self._targets():
+                self.binder.set_options({"target_frame": max(0, browser.GetSelectedItemNumber())})
+            browser.SetSelectedItemNumber(self.binder.options().target_frame)
+        self._show_frames()
+        for node in self._targets():
+            node.SetDisplayVisibility(True)
 
     def _follow(self, inputs: list[Node]) -> None:
         """Ties the cursors to the browsers of the inputs."""
