@@ -68,7 +68,7 @@ class Warper:
         to_voxel = (np.linalg.inv(grid.ijk_to_ras) @ poses[self._frames] @ model.to_frame)[:, 2::-1]
         self._axes = to_voxel[:, :, :2].astype(np.float32)
         stride = max(1, int(FIELD_STEP / np.linalg.norm(self._axes, axis=1).max()))
-        rows, columns = (index[::stride, ::stride].ravel() for index in np.indices(model.fields.shape[1:3]))
+        rows, columns = np.indices(model.fields.shape[1:3])[:, ::stride, ::stride].reshape(2, -1)
         self._fields = model.fields[:, rows, columns]
         self._rest = self._axes @ np.array([columns, rows], np.float32) + to_voxel[:, :, 3:].astype(np.float32)
 

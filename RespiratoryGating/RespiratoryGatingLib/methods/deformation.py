@@ -57,7 +57,8 @@ class Textures:
 
     def __init__(self, frames: Frames, poses: np.ndarray, sector: np.ndarray) -> None:
         self._frames, self.box = frames, Box(*cv2.boundingRect(sector.view(np.uint8)))
-        self._size = tuple(4 * round(side / 4) for side in self.box.scaled_to(PIXELS))
+        width, height = self.box.scaled_to(PIXELS)
+        self._size = 4 * round(width / 4), 4 * round(height / 4)  # so that each level is half of the next
         self._sector, self._kept = sector[self.box.slices].astype(np.float32), dict[tuple[int, int], np.ndarray]()
         self.to_frame = scaling(np.divide((self.box.width, self.box.height), self._size), (self.box.left, self.box.top))
         self._planes = (np.nan_to_num(poses) @ self.to_frame)[:, :3][:, :, [0, 1, 3]]

@@ -74,8 +74,9 @@ def follow_targets(exam: Examination, outlines: Outlines, options: BreathingOpti
     if first >= len(times):
         raise InputError(f"There is no frame {first}: choose a target frame from 0 to {len(times) - 1}.")
     shown = [_poses(recording) for recording in exam.recordings]
-    scaled = [_in_mm(*each, options.pixel_size) for each in zip(shown, exam.recordings, strict=True)]
-    poses = None if any(each is None for each in scaled) else np.concatenate(scaled)  # type: ignore[arg-type]
+    scaled = [_in_mm(own, recording, options.pixel_size) for own, recording in zip(shown, exam.recordings, strict=True)]
+    known = [each for each in scaled if each is not None]
+    poses = np.concatenate(known) if len(known) == len(scaled) else None
     pixel_mm = np.nan if poses is None else float(np.nanmedian(np.linalg.norm(poses[:, :3, :2], axis=1)))
     radius = np.nan_to_num(1 / pixel_mm, nan=RADIUS_WITHOUT_SCALE * np.sqrt(exam.sector.size)) * options.target_radius
     trajectories, intensities = [], {}
