@@ -165,7 +165,8 @@ class RespiratoryGatingLogic:
         nodes = _listed(frames)
         read = [recordings.read_recording(node, options.fps, needs_poses=sweep is not None) for node in nodes]
         table = cells_of(trace) if trace else None
-        outlines = read_outlines(targets, read[0].placement(min(options.target_frame, len(read[0].frames) - 1)))
+        placed_in = min(options.target_frame, len(read[0].frames) - 1)
+        outlines = read_outlines(targets, read[0].placement(placed_in)) if targets else {}
 
         def compute(progress: Progress) -> methods.pipeline.Outcome:
             external = None if table is None else shared_formats.trace.to_trace(table, options.trace_column)

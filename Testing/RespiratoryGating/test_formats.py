@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from OrganMotionLib.errors import InputError
 from RespiratoryGatingLib.formats.plus import write_plus
 from RespiratoryGatingLib.formats.reading import read_recording
+from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.methods.poses import Tracker
 from RespiratoryGatingLib.scene import recordings
 from shared import data
@@ -44,11 +45,13 @@ def test_frames_are_turned_to_the_orientation_of_the_calibration(tmp_path):
     np.testing.assert_array_equal(read.frames, stack[:, ::-1, ::-1])
 
 
-def test_repeated_times_lose_no_frame_and_backward_ones_are_refused(tmp_path):
+def test_repeated_times_lose_no_frame_and_backward_ones_need_a_frame_rate(tmp_path):
     stack = np.zeros((4, 20, 20), np.uint8)
     assert np.all(np.diff(read_recording(plus_file(tmp_path / "a.mha", stack, [1, 2, 2, 3])).times) > 0)
-    with pytest.raises(InputError, match="frame 2"):
-        read_recording(plus_file(tmp_path / "a.mha", stack, [1, 3, 2, 4]))
+    frames = (logic := RespiratoryGatingLogic()).load(plus_file(tmp_path / "a.mha", stack, [1, 3, 2, 4]))
+    with pytest.raises(InputError, match=r"frame 2.*give the frame rate"):
+        logic.find_breathing(frames)
+    np.testing.assert_allclose(recordings.read_recording(frames, 10, False).times, [0, 0.1, 0.2, 0.3])
 
 
 def test_real_plus_files_agree_in_every_form():
