@@ -16,11 +16,11 @@ DEMO = Demo("Slow-motion echocardiography", partial(run_demo, "echo"))
 
 @command(EchoOptions)
 def echo(
-    cine: Annotated[Path, typer.Argument(help="A clip of two heartbeats or more.")],
+    cine: Annotated[Path, typer.Argument(help="A clip of one heartbeat or more.")],
     *,
     output: FramesOutput,
     options: EchoOptions,
     progress: Progress,
 ) -> None:
-    """Interleave heartbeats into one cycle at a higher frame rate."""
+    """Find each end-diastole and end-systole, and merge the beats into one cycle at a higher frame rate."""
     run_gating([cine], None, None, options, output, progress)

@@ -2,13 +2,47 @@
 
 from RespiratoryGatingLib.figures import EchoFigures
 
+MOST_LISTED = 10
+ECG_WORDS = {"agrees": "it agrees", "corrected": "the beats were corrected by it", "disagrees": "it does not fit"}
+
 
 def echo_facts(figures: EchoFigures) -> dict[str, str]:
     left_out = f"{figures.ectopic_beats} ectopic and {figures.spoiled_beats} spoiled left out"
-    return {
-        "Heart rate": f"{figures.beats_per_minute:.0f} a minute",
-        "Beats": f"{figures.beats_merged:.1f} merged; {left_out}",
+    beats = f"{figures.beats_merged:.1f} merged; {left_out}"
+    if figures.irregular_rhythm:
+        beats = f"systole of {figures.beats_merged:.1f} merged; diastole of those of usual length"
+    if figures.beats_merged == 1:
+        beats = "one, so nothing is merged"
+    facts = {
+        "Heart rate": f"{figures.beats_per_minute:.0f} a minute" + ", irregular" * figures.irregular_rhythm,
+        "Beats": beats,
         "Cycle": f"{figures.cycle_frames} frames, {figures.frame_rate_gain:.1f} times the frame rate",
         "Largest gap": f"{figures.largest_phase_gap:.1%} of the cycle",
         "End-systole": f"{figures.end_systole_phase:.0%} after end-diastole",
+        "End-diastole frames": _listed(figures.end_diastole_frames),
+        "End-systole frames": _listed(figures.end_systole_frames),
     }
+    if figures.blending:
+        facts["Blending"] = f"{figures.blending:.0%}, since the beats differ"
+    if figures.ecg != "none":
+        facts["ECG"] = f"{figures.ecg_source}; {ECG_WORDS[figures.ecg]}"
+    return facts
+
+
+def echo_cautions(figures: EchoFigures) -> list[str]:
+    cautions = {
+        "Walls and valves disagree on which is systole. Look at both frames, and swap them if need be.": (
+            not figures.systole_is_clear
+        ),
+        "The burned-in ECG does not fit the beats, or was misread. If they are miscounted, give the heart rate.": (
+            figures.ecg == "disagrees"
+        ),
+        "The clip holds a single beat. Its rate takes the clip for one whole loop.": (
+            figures.beats_merged == 1 and "repetition" not in figures.verification
+        ),
+    }
+    return [caution for caution, applies in cautions.items() if applies]
+
+
+def _listed(frames: list[int]) -> str:
+    return ", ".join(map(str, frames[:MOST_LISTED])) + ", …" * (len(frames) > MOST_LISTED)

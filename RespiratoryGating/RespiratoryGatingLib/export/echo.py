@@ -21,26 +21,37 @@ def add_echo(results: EchoResults, out: Export) -> None:
     out.write_table("signal.csv", results.signal)
     out.write_nodes({"cycle": "cycle.seq.nrrd"})
     if results["signal"]:
-        out.figures["The embedding's loop, and each frame's phase. Frames left out are red."] = _loop_figure(results)
+        out.figures["Each frame's phase, and the embedding's loop. Frames left out are grey."] = _phase_figure(results)
     if results["cycle"]:
         figures, cycle = results.figures, recordings.read_recording(results["cycle"], None, needs_poses=False)
         assert cycle.times is not None
-        period, slowdown = 60 / figures.beats_per_minute, results.options["slow_motion"]
+        period, slowdown = figures.period, results.options["slow_motion"]
         formats.video.write_video(out.folder / "cycle.mp4", cycle.frames, cycle.times, period, slowdown)
         out.figures["The merged cycle."], axes = report.plots.panels(3.2, columns=3)
         systole = np.abs(cycle.times - period * figures.end_systole_phase).argmin()
-        report.plots.plot_image(axes[0], cycle.frames[0], "End-diastole")
-        report.plots.plot_image(axes[1], cycle.frames[systole], "End-systole")
-        middle = np.column_stack([frame[:, frame.shape[1] * 11 // 20] for frame in cycle.frames])
-        report.plots.plot_image(axes[2], middle, "M-mode of the merged cycle", aspect="auto")
+        white = max(float(cycle.frames[0].max()), float(cycle.frames[systole].max()), 1e-30)
+        report.plots.plot_image(axes[0], cycle.frames[0] / white, "End-diastole")
+        report.plots.plot_image(axes[1], cycle.frames[systole] / white, "End-systole")
+        middle = np.stack([frame[:, frame.shape[1] * 11 // 20] for frame in cycle.frames], 1)
+        report.plots.plot_image(
+            axes[2], middle / max(float(middle.max()), 1e-30), "M-mode of the merged cycle", aspect="auto"
+        )
 
 
-def _loop_figure(results: EchoResults) -> Figure:
-    figure, (loop, course) = report.plots.panels(3.6, columns=2, width_ratios=(1, 2))
-    table = columns_of(results["signal"])
-    for axes, x, y in ((loop, table["lle_1"], table["lle_2"]), (course, table["elapsed_s"], table["phase"])):
+def _phase_figure(results: EchoResults) -> Figure:
+    figure, (course, loop) = report.plots.panels(3.6, columns=2, width_ratios=(2, 1))
+    table, figures = columns_of(results["signal"]), results.figures
+    for axes, x, y in ((course, table["elapsed_s"], table["phase"]), (loop, table["lle_1"], table["lle_2"])):
         axes.plot(x, y, color="0.8", linewidth=0.8, zorder=0)
-        axes.scatter(x, y, 8, np.where(table["beat"] < 0, "tab:red", "tab:blue"))
-    loop.set(xlabel="LLE 1", ylabel="LLE 2")
+        axes.scatter(x, y, 8, np.where(table["beat"] < 0, "0.6", "tab:blue"))
+        for label, frames, colour in (
+            ("End-diastole", figures.end_diastole_frames, "tab:green"),
+            ("End-systole", figures.end_systole_frames, "tab:red"),
+        ):
+            axes.scatter(x[frames], y[frames], 45, colour, label=label)
+    if figures.r_wave_times_s:
+        course.vlines(figures.r_wave_times_s, 0, 1, colors="0.4", linestyles="dotted", label="R wave")
+    course.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     course.set(xlabel="Time (s)", ylabel="Phase")
+    loop.set(xlabel="LLE 1", ylabel="LLE 2")
     return figure

@@ -1,6 +1,6 @@
 """Figures of a merged heart cycle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from RespiratoryGatingLib.figures.breathing import ClipFigures
 
@@ -17,3 +17,15 @@ class EchoFigures(ClipFigures):
     end_systole_phase: float
     end_diastole_frames: list[int]
     end_systole_frames: list[int]
+    cycle_s: float | None = None
+    blending: float = 0.0  # from 0 where the beats are alike, to 1 where their slow parts were averaged
+    irregular_rhythm: bool = False
+    systole_is_clear: bool = True  # False if the valves disagree with the walls
+    ecg: str = "none"  # or what it made of the beats: agrees, corrected, disagrees
+    ecg_source: str = ""  # stored, or burned in
+    r_wave_times_s: list[float] = field(default_factory=list)  # from the first frame
+
+    @property
+    def period(self) -> float:
+        """Seconds that the merged cycle lasts."""
+        return self.cycle_s or 60 / self.beats_per_minute

@@ -11,10 +11,10 @@ LEAST_HEIGHT = 0.5  # of the tall R waves
 LEAST_CONTRAST = 5.0  # of an R wave over the median of the filtered lead; noise stays under it
 
 
-def r_waves(lead: np.ndarray, rate: float) -> np.ndarray:
+def r_waves(lead: np.ndarray, rate: float, least: float = 0) -> np.ndarray:
     """Seconds from the first sample: the peaks of a band-pass filter, of either sign. None in a flat or noisy lead.
 
-    lead: (samples,), in any unit. rate: samples a second.
+    lead: (samples,), in any unit. rate: samples a second. least: the height under which nothing is an R wave.
     """
     lead = lead.astype(float)
     qrs = np.abs(gaussian_filter1d(lead, QRS_S * rate) - gaussian_filter1d(lead, BASELINE_S * rate))
@@ -24,4 +24,4 @@ def r_waves(lead: np.ndarray, rate: float) -> np.ndarray:
     tall = np.percentile(qrs[peaks], 90)
     if tall <= LEAST_CONTRAST * np.median(qrs) + 1e-6 * np.abs(lead).max():
         return np.zeros(0)
-    return peaks[qrs[peaks] > LEAST_HEIGHT * tall] / rate
+    return peaks[qrs[peaks] > max(LEAST_HEIGHT * tall, least)] / rate

@@ -3,50 +3,73 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import median_filter
 
+from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.timeline import runs
-from RespiratoryGatingLib.methods.pattern import first_component
-from RespiratoryGatingLib.methods.texture import blur
 
 SAMPLES = 200
+FULL = 0.1  # of the stroke, within which the ventricle is all but at its largest
+EMPTY = 0.05
+EJECTING = 0.3  # of the stroke
+LONGEST_START = 0.125  # of a cycle, from end-diastole until that much is ejected
+LONGEST_WAIT_S = 0.3  # of a ventricle that stays full for longer, only the end counts
 PREMATURE, OVERLONG = 0.89, 1.15  # of the length of the beats around
+LEAST_SHARE = 0.7  # of a beat, from which its length can be told
 SPOILED_MISFIT = 2.0  # of the usual misfit
-SPOILED_TRAVEL = 0.025  # of the picture's width, within one beat
+SPOILED_TRAVEL = 0.025  # of the picture's width within one beat, and twice what the other beats drift
 
 
-def contraction(images: np.ndarray, mask: np.ndarray, cycles: np.ndarray) -> np.ndarray:
-    """Over one cycle, from 0 with the ventricle at its largest to 1 at its smallest.
-
-    It is the main swing of the picture without its thin valves. Walls close in, so systole brightens the middle.
-    """
-    # A local parabola through the frames near each place: a mean would move a lopsided turn towards its gentle side.
-    width = max(np.diff(np.sort(cycles % 1)).max() * 0.7, 0.022)
-    apart = ((cycles - np.arange(SAMPLES)[:, None] / SAMPLES + 0.5) % 1 - 0.5) / width
-    powers = apart[:, None] ** np.arange(3)[:, None]
-    weighted = powers * np.exp(-0.5 * apart**2)[:, None]
-    weights = np.linalg.solve(weighted @ powers.transpose(0, 2, 1) + np.diag([0, 1e-3, 1e-3]), weighted)[:, 0]
-    leaflet = np.ones((round(0.05 * np.sqrt(mask.size)) | 1,) * 2, np.uint8)
-    walls = np.array([cv2.morphologyEx(image, cv2.MORPH_OPEN, leaflet) for image in images])
-    pictures = blur(walls * mask, 0.025 * np.sqrt(mask.size))[:, ::3, ::3][:, mask[::3, ::3]]
-    usual = weights @ pictures
-    usual -= usual.mean(0)
-    places = np.argwhere(mask[::3, ::3])
-    middle = np.exp(-np.sum(((places - places.mean(0)) / places.std(0) + (0.4, 0)) ** 2, 1))
-    swing = first_component(usual * np.sqrt(middle))
-    swing *= np.sign(swing @ usual @ (middle - middle.mean()))
-    return (swing - swing.min()) / np.ptp(swing)
+def mean_cycle(curve: np.ndarray, times: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """(SAMPLES,), from 0 to 1: the curve's mean change at each place, summed round the cycle. So drift drops out."""
+    places = np.arange(np.floor(cycles[0]), np.floor(cycles[-1]) + 1)[:, None] + np.arange(SAMPLES + 1) / SAMPLES
+    changes = np.diff(CubicSpline(times, curve)(np.interp(places, cycles, times, left=np.nan, right=np.nan)))
+    change = np.nansum(changes, 0) / np.maximum(np.isfinite(changes).sum(0), 1)
+    level = np.cumsum(np.r_[0, (change - change.mean())[:-1]])
+    return np.asarray((level - level.min()) / (np.ptp(level) + 1e-12))
 
 
-def end_diastole(curve: np.ndarray) -> float:
-    """The middle of the time for which the ventricle is all but at its largest; if that is long, near its end."""
-    before_systole = (curve.argmax() - np.arange(SAMPLES)) % SAMPLES
-    full = curve[before_systole] < 0.04
-    end = full.argmax()
-    length = min(int((~full[end:]).argmax()), SAMPLES // 10)
-    return float(before_systole[end + length // 2] / SAMPLES)
+def end_systole(cycle: np.ndarray) -> float:
+    """The place in the middle of the time for which the ventricle is all but at its smallest."""
+    weights = np.maximum(cycle - (1 - EMPTY), 0)
+    return float(np.angle(weights @ np.exp(2j * np.pi * np.arange(SAMPLES) / SAMPLES)) / (2 * np.pi) % 1)
+
+
+def end_diastole(cycle: np.ndarray, period: float) -> float:
+    """The place in the middle of the time for which it is all but at its largest; but not long before it ejects."""
+    before_systole = (cycle.argmax() - np.arange(SAMPLES)) % SAMPLES
+    room = np.maximum(FULL - cycle[before_systole], 0)
+    last = int(np.argmax(room > 0))
+    waiting = np.arange(last, min(last + 1 + int(SAMPLES * LONGEST_WAIT_S / period), SAMPLES))
+    largest = np.average(waiting, weights=room[waiting] + 1e-12)
+    ejecting = np.argmax(cycle[before_systole] < EJECTING)
+    return float((cycle.argmax() - min(largest, ejecting + LONGEST_START * SAMPLES)) / SAMPLES % 1)
+
+
+def frames_at(cycles: np.ndarray, place: float) -> list[int]:
+    """The frame nearest to each passing of `place`; also of one that falls just outside the clip."""
+    reach = np.median(np.diff(cycles))
+    moments = np.arange(np.ceil(cycles[0] - place - reach), cycles[-1] - place + reach) + place
+    return [int(np.abs(cycles - moment).argmin()) for moment in moments]
+
+
+def moved(cycles: np.ndarray, frames_by_place: dict[float, list[int]]) -> np.ndarray:
+    """`cycles`, bent so that each given frame is exactly at its place, in the beat where that is nearest."""
+    shifts: dict[float, float] = {}
+    for place in frames_by_place:
+        shifts |= dict.fromkeys(np.arange(np.floor(cycles[0]) - 1, cycles[-1] + 2) + place, 0.0)
+    for place, frames in frames_by_place.items():
+        beats = np.round(cycles[frames] - place)
+        if len(set(beats)) < len(beats):
+            raise InputError("Two of the given frames are in one beat. If beats were missed, give the heart rate.")
+        shifts |= dict(zip(beats + place, cycles[frames] - beats - place, strict=True))
+    wanted = np.array(sorted(shifts))
+    found = wanted + [shifts[each] for each in wanted]
+    if np.any(np.diff(found) <= 0):
+        raise InputError("The given frames put a beat's end-systole before its end-diastole. Try swapping the two.")
+    return np.asarray(np.interp(cycles, found, wanted))
 
 
 @dataclass(frozen=True)
@@ -54,39 +77,39 @@ class Beat:
     frames: slice
     length: float  # seconds; for a beat that the clip cuts off, as if it had gone on at its pace
     share: float  # of a cycle that is in the clip
-    fault: str
+    is_ectopic: bool  # early, late, or after an early one
+    is_spoiled: bool
 
 
 def find_beats(cycles: np.ndarray, times: np.ndarray, misfit: np.ndarray, path: np.ndarray) -> list[Beat]:
     """`cycles` count from an end-diastole. `path` is where the heart has drifted to, in widths of the picture."""
-    onward = np.maximum.accumulate(cycles)
-    parts = runs(np.floor(onward))
-    edges = np.array(
-        [np.clip(np.floor(onward[part.start]) + np.array([0, 1]), onward[0], onward[-1]) for part in parts]
-    )
+    parts = runs(np.floor(cycles))
+    edges = np.clip([np.floor(cycles[part.start]) + np.array([0, 1]) for part in parts], cycles[0], cycles[-1])
     shares = np.ptp(edges, axis=1)
-    lengths = np.ptp(np.interp(edges, onward, times), axis=1) / np.maximum(shares, 1e-6)
-    judged = shares > 0.4
+    lengths = np.ptp(np.interp(edges, cycles, times), axis=1) / np.maximum(shares, 1e-6)
+    judged = shares >= min(LEAST_SHARE, shares.max())
     lengths[~judged] = np.median(lengths[judged])
     pace = lengths / median_filter(lengths, 9, mode="reflect")
-    # The reference fits itself, so it says nothing of what is usual.
+    is_ectopic = (pace < PREMATURE) | (pace > OVERLONG) | np.r_[False, pace[:-1] < PREMATURE]
+
     misfits = np.array([np.percentile(misfit[part], 80) for part in parts])
+    travels = np.array([np.linalg.norm(np.ptp(path[part], axis=0)) for part in parts])
+    # The reference fits itself, so it says nothing of what is usual.
     usual_misfit = np.median(np.sort(misfits[judged])[min(1, judged.sum() - 1) :])
-
-    def fault(number: int) -> str:
-        if pace[number] < PREMATURE or pace[number] > OVERLONG or (number > 0 and pace[number - 1] < PREMATURE):
-            return "ectopic"
-        travel = np.linalg.norm(np.ptp(path[parts[number]], axis=0))
-        return "spoiled" if travel > SPOILED_TRAVEL or misfits[number] > SPOILED_MISFIT * usual_misfit + 0.01 else ""
-
-    return [Beat(part, float(lengths[n]), float(shares[n]), fault(n)) for n, part in enumerate(parts)]
+    usual_travel = np.median(np.sort(travels[judged])[min(1, judged.sum() - 1) :])
+    is_spoiled = (travels > max(SPOILED_TRAVEL, 2 * usual_travel)) | (misfits > SPOILED_MISFIT * usual_misfit + 0.5)
+    is_spoiled &= judged.sum() > 2  # of two, neither is the odd one
+    return [
+        Beat(part, float(lengths[n]), float(shares[n]), bool(is_ectopic[n]), bool(is_spoiled[n]))
+        for n, part in enumerate(parts)
+    ]
 
 
 def usual_pace(cycles: np.ndarray, times: np.ndarray, good: list[Beat]) -> Callable[[np.ndarray], np.ndarray]:
     """From a place in the reference beat to the share of an average good beat that has passed by then."""
-    onward, places = np.maximum.accumulate(cycles), np.linspace(0, 1, 21)
-    edges = np.array([np.floor(onward[beat.frames.start]) + places for beat in good])
-    spent = np.diff(np.interp(edges, onward, times, left=np.nan, right=np.nan))
+    places = np.linspace(0, 1, 21)
+    edges = np.array([np.floor(cycles[beat.frames.start]) + places for beat in good])
+    spent = np.diff(np.interp(edges, cycles, times, left=np.nan, right=np.nan))
     seen = np.isfinite(spent)
     mean = np.where(seen.any(0), np.nansum(spent, 0) / np.maximum(seen.sum(0), 1), np.nanmean(spent))
     return lambda place: np.interp(place, places, np.r_[0, np.cumsum(mean)] / mean.sum())

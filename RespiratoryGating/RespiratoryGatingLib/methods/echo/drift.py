@@ -10,40 +10,53 @@ from scipy.ndimage import gaussian_filter1d, median_filter
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import chunks, map_threads
 from RespiratoryGatingLib.methods.echo.alignment import Reference
+from RespiratoryGatingLib.methods.echo.motion import pixel_grid
 
 UNREST_WIDTH = 0.03  # of the picture's width
 GAINS = (0.7, 1.4)
 PASSES, KNOTS = 3, 300
 NOISE_PIXELS = 0.2
 SLOW_FRAMES = 1.0  # beats differ by breathing and the hand, which are slower than this
+LEAST_FIT = 0.5
+IDENTITY = np.eye(2, 3, dtype=np.float32)
 CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-4)
 
 
 def measure_drift(
     images: np.ndarray, mask: np.ndarray, cycles: np.ndarray, reference: Reference, progress: Progress
 ) -> np.ndarray:
-    """For each frame, the 2×3 matrix from where the heart should be to where it is."""
+    """(frames, 2, 3): from where the heart should be to where it is, by the enhanced correlation coefficient.
+
+    cycles: NaN for a frame whose place is not known yet; its drift is interpolated.
+    """
     inner = cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=0)
-    blend = reference.curve(np.eye(len(reference.frames)))(cycles % 1).astype(np.float32)
-    own, first = images[reference.frames], reference.frames[0]
-    drift = np.tile(np.eye(2, 3, dtype=np.float32), (len(images), 1, 1))
-    outwards = [(frame, frame - 1) for frame in range(first + 1, len(images))]
-    outwards += [(frame, frame + 1) for frame in range(first - 1, -1, -1)]
-    for done, (frame, neighbour) in enumerate(outwards):
-        expected = np.tensordot(blend[frame], own, 1)
-        drift[frame] = drift[neighbour]
-        with contextlib.suppress(cv2.error):  # no likeness: the beat will be left out
-            fit, found = cv2.findTransformECC(
-                expected, images[frame], drift[frame].copy(), cv2.MOTION_EUCLIDEAN, CRITERIA, inner, 1
-            )
-            if fit > 0.5:
-                drift[frame] = found
-        progress(done / len(images))
-    # The reference drifts too while it lasts: by as much as the frames after it are off.
-    after = reference.frames[-1] + 1
-    within = (np.median(drift[after : after + len(own) // 2], 0) - np.eye(2, 3)) * (cycles % 1)[:, None, None]
-    steady = median_filter(drift + within, (5, 1, 1), mode="nearest")
-    return gaussian_filter1d(steady, len(reference.frames) / 16, axis=0, mode="nearest")
+    own = images[reference.frames]
+    blend = reference.curve(np.eye(len(own)))
+    drift = np.tile(IDENTITY, (len(images), 1, 1))
+    known = np.flatnonzero(np.isfinite(cycles))
+    later = known[known > reference.frames[-1]]
+    earlier = known[known < reference.frames[0]][::-1]
+    for outwards, part in zip((later, earlier), progress.parts(2), strict=True):
+        latest = IDENTITY
+        for done, frame in enumerate(outwards):
+            expected = np.tensordot(blend(cycles[frame] % 1).astype(np.float32), own, 1)
+            with contextlib.suppress(cv2.error):  # no likeness: the beat will be left out
+                fit, found = cv2.findTransformECC(
+                    expected, images[frame], latest.copy(), cv2.MOTION_EUCLIDEAN, CRITERIA, inner, 1
+                )
+                latest = found if fit > LEAST_FIT else latest
+            drift[frame] = latest
+            part(done / len(outwards))
+    # The reference drifts too while it lasts: by as much as the frames next to it are off.
+    if len(later) or len(earlier):
+        onward = np.median(drift[(later if len(later) else earlier)[: len(own) // 3 + 1]], 0) - IDENTITY
+        within = np.nan_to_num(cycles % 1)
+        within[reference.frames] = reference.places
+        drift += (1 if len(later) else -1) * onward * within[:, None, None]
+    known = np.union1d(known, reference.frames)
+    drift = np.apply_along_axis(lambda entry: np.interp(np.arange(len(images)), known, entry), 0, drift[known])
+    steady = median_filter(drift, (5, 1, 1), mode="nearest")
+    return np.asarray(gaussian_filter1d(steady, len(own) / 16, axis=0, mode="nearest"), np.float32)
 
 
 def measure_unrest(images: np.ndarray, cycles: np.ndarray, width: float, progress: Progress) -> np.ndarray:
@@ -80,11 +93,6 @@ def measure_unrest(images: np.ndarray, cycles: np.ndarray, width: float, progres
     unrest *= size / (size + NOISE_PIXELS**2)
     unrest[..., 2] += 1
     return unrest
-
-
-def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
-    rows, columns = np.indices(shape, np.float32)
-    return np.dstack([columns, rows])
 
 
 def undo_drift(image: np.ndarray, drift: np.ndarray) -> np.ndarray:

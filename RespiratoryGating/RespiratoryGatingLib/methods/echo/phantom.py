@@ -14,6 +14,7 @@ SIDE = 200
 PIXEL_MM = 0.7
 SYSTOLE = 0.38
 STRETCHED = (0.65, 0.85)  # a longer or shorter beat differs in this part of diastole first
+FILLING_S = 0.07
 LEAFLET = 30  # pixels
 
 contraction = PchipInterpolator([0, 0.06, 0.22, SYSTOLE, 0.45, 0.6, 0.85, 1], [0, 0.08, 0.7, 1, 0.93, 0.33, 0.17, 0])
@@ -29,17 +30,23 @@ class Heart:
 
 def valve_tip(phase: np.ndarray) -> np.ndarray:
     """(column, row) of the left leaflet's tip."""
-    angle = 1.35 * valve_opening(phase)
-    return _hinge(phase, -1) + LEAFLET * np.stack([np.cos(angle), -np.sin(angle)], -1)
+    return _tip(contraction(phase), valve_opening(phase))
 
 
-def _hinge(phase: np.ndarray, side: int) -> np.ndarray:
-    squeeze = contraction(phase)
+def _tip(squeeze: np.ndarray, opening: np.ndarray) -> np.ndarray:
+    angle = 1.35 * opening
+    return _hinge(squeeze, -1) + LEAFLET * np.stack([np.cos(angle), -np.sin(angle)], -1)
+
+
+def _hinge(squeeze: np.ndarray, side: int) -> np.ndarray:
     return np.stack([100 + side * (31 - 2 * squeeze), 146 - 13 * squeeze], -1)
 
 
-def _phases(times: np.ndarray, beats: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Most of a beat's extra time, or lack of it, goes to the pause in diastole; the rest is spread evenly."""
+def _sinus(times: np.ndarray, beats: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Phase, beat, contraction and valve opening.
+
+    Most of a beat's extra time, or lack of it, goes to the pause in diastole; the rest is spread evenly.
+    """
     lengths = np.diff(beats)
     usual = lengths.mean()  # phase is the time within the average beat
     pause = np.maximum(np.ptp(STRETCHED) * usual + 0.7 * (lengths - usual), 0.02)
@@ -48,7 +55,45 @@ def _phases(times: np.ndarray, beats: np.ndarray) -> tuple[np.ndarray, np.ndarra
     cycles = np.interp(
         times, [*knots.ravel(), beats[-1]], [*(np.arange(len(rest))[:, None] + (0, *STRETCHED)).ravel(), len(rest)]
     )
-    return cycles % 1, cycles.astype(int)
+    return cycles % 1, cycles.astype(int), contraction(cycles % 1), valve_opening(cycles % 1)
+
+
+def _fibrillating(times: np.ndarray, beats: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Likewise. Ejection is shorter after a short beat, and filling slows exponentially until the next one starts."""
+    lengths = np.diff(beats)
+    systoles = 0.2 + 0.11 * np.r_[lengths.mean(), lengths[:-1]]
+    systoles = np.minimum(systoles, 0.65 * lengths)
+
+    def left(seconds: np.ndarray) -> np.ndarray:
+        """Of the contraction, so long after end-systole."""
+        return np.asarray((1 + seconds / FILLING_S) * np.exp(-seconds / FILLING_S))
+
+    beat = np.searchsorted(beats, times, "right") - 1
+    since = times - beats[beat]
+    systole = systoles[beat]
+    filling = np.maximum(since - systole, 0)
+    to_go = lengths[beat] - since
+    start = np.r_[0, left(lengths - systoles)][beat]
+    ejecting = start + (1 - start) * contraction(SYSTOLE * np.minimum(since / systole, 1))
+    squeeze = np.where(since < systole, ejecting, left(filling))
+    opening = np.interp(filling, [0.05, 0.1, 0.17, 0.28], [0, 1, 0.8, 0.3]) * np.minimum(to_go / 0.04, 1)
+    phase = np.where(since < systole, SYSTOLE * since / systole, 1 - (1 - SYSTOLE) * to_go / (lengths - systoles)[beat])
+    return phase, beat, squeeze, opening
+
+
+def _with_flow(frame: np.ndarray, phase: float, opening: float, offset: np.ndarray) -> np.ndarray:
+    picture = cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB)
+    ejection = max(0.0, float(contraction(phase, 1)) / 4)
+    for strength, middle, colour in ((opening, (100, 105), (240, 60, 20)), (ejection, (92, 100), (20, 80, 240))):
+        if strength > 0.35:
+            centre = np.rint(middle + offset).astype(int).tolist()
+            cv2.ellipse(picture, centre, (round(9 * strength), round(26 * strength)), 0, 0, 360, colour, -1)
+    return picture
+
+
+def fibrillation(count: int, seed: int = 0) -> np.ndarray:
+    """Times of end-diastole in atrial fibrillation: each beat lasts 0.4–1.3 s, whatever the one before it did."""
+    return np.cumsum([0, *np.random.default_rng(seed).uniform(0.4, 1.3, count)])
 
 
 def scan(
@@ -57,14 +102,20 @@ def scan(
     fps: float = 30,
     drift: np.ndarray | None = None,
     seed: int = 0,
+    fibrillating: bool = False,
+    doppler: bool = False,
     progress: Progress = SILENT,
 ) -> Heart:
-    """`beats` are the times of end-diastole. `drift` is the heart's offset in pixels at evenly spaced moments."""
+    """`beats` are the times of end-diastole. `drift` is the heart's offset in pixels at evenly spaced moments.
+
+    `fibrillating` atria give no kick: the ventricle fills and waits, and a beat that comes early finds it part full.
+    `doppler` paints the inflow red and the outflow blue.
+    """
     rng = np.random.default_rng(seed)
     beats = np.cumsum([0, 0.81, 0.79, 0.84, 0.8]) if beats is None else beats
     drift = np.array([(0, 0), (3, 2)]) if drift is None else drift
     times = np.arange(beats[0] + rng.uniform(0, 1 / fps), beats[-1], 1 / fps)
-    phase, beat = _phases(times, beats)
+    phase, beat, squeezes, openings = (_fibrillating if fibrillating else _sinus)(times, beats)
     moments = np.linspace(times[0], times[-1], len(drift))
     offsets = np.column_stack([np.interp(times, moments, axis) for axis in drift.T])
 
@@ -74,8 +125,7 @@ def scan(
         0.35 * (noise := gaussian_filter(rng.standard_normal((SIDE, SIDE), np.float32), 1.1)) / noise.std()
     )
     frames = []
-    for index, (now, offset) in enumerate(zip(phase, offsets, strict=True)):
-        squeeze = float(contraction(now))
+    for index, (squeeze, opening, offset) in enumerate(zip(squeezes.tolist(), openings, offsets, strict=True)):
         across = (columns - 100 - offset[0]) / (1 - 0.24 * squeeze)
         down = (rows - 30 - offset[1]) / (1 - 0.11 * squeeze)
         radius = np.hypot(across / 36, (down - 72) / 66)
@@ -85,8 +135,8 @@ def scan(
         wall *= np.clip((np.abs(across) - 28) / 4, 0, 1) ** (down > 100)  # the way in from the atrium
         places = ((across + 100).astype(np.float32), (down + 30).astype(np.float32))
         echo = 15 + 120 * wall * cv2.remap(speckle, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        valve, tip = np.zeros((SIDE, SIDE), np.uint8), valve_tip(now)
-        for ends in ([_hinge(now, -1), tip], [_hinge(now, 1), (200 - tip[0], tip[1])]):
+        valve, tip = np.zeros((SIDE, SIDE), np.uint8), _tip(squeeze, opening)
+        for ends in ([_hinge(squeeze, -1), tip], [_hinge(squeeze, 1), (200 - tip[0], tip[1])]):
             cv2.polylines(
                 valve, [np.rint(16 * (np.array(ends) + offset)).astype(np.int32)], False, 235, 3, cv2.LINE_AA, 4
             )
@@ -95,7 +145,8 @@ def scan(
         ecg = np.column_stack([np.arange(index + 1) % SIDE, 197 - 8 * (phase[: index + 1] < 0.04)])[
             index // SIDE * SIDE :
         ]
-        frames.append(cv2.polylines(frame, [ecg.astype(np.int32)], False, 255))
+        frame = cv2.polylines(frame, [ecg.astype(np.int32)], False, 255)
+        frames.append(_with_flow(frame, phase[index], opening, offset) if doppler else frame)
         progress(index / len(times))
     placement = Link.fixed("IJKToRAS", np.diag([-PIXEL_MM, -PIXEL_MM, 1, 1]))
     return Heart(Recording(frames, times - times[0], [placement]), phase, beat)

@@ -1,0 +1,178 @@
+"""A clip's frames placed in the heart cycle, and that placing put to the test."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from OrganMotionLib.figures import Check
+from OrganMotionLib.job import Progress
+from RespiratoryGatingLib.methods.echo import alignment, beats, checks
+from RespiratoryGatingLib.methods.echo.contraction import contraction, wall_motion
+from RespiratoryGatingLib.methods.echo.drift import measure_drift, undo_drift
+from RespiratoryGatingLib.methods.echo.motion import Motion, View
+from RespiratoryGatingLib.methods.echo.systoles import LONGEST_BEAT_S, Systoles, find_systoles, no_heartbeat
+from RespiratoryGatingLib.methods.embedding import locally_linear
+from RespiratoryGatingLib.methods.texture import blur, unit_rows
+from RespiratoryGatingLib.options import EchoOptions
+
+FEWEST_FRAMES_A_BEAT = 5
+SURE_SLACK = 0.06  # cycles
+LEAST_REPETITION = 0.25
+LEAST_CONTINUITY = 0.0  # noise has a negative one: a frame that is off is so in two steps, in opposite ways
+LEAST_EXCURSION = 0.4  # percent of the sector, about 0.5 mm
+OVERRULING_VOTE = -0.6  # of the valves and the timing together, against the walls
+DOUBTING_VOTE = -0.4
+SURE_VOTE = 0.5  # with which an ECG that was read off the screen cannot swap the two: its T waves may be the taller
+MOST_RATE_ERROR = 0.25  # of a given heart rate
+MOST_ECG_OFFSET_S = 0.12  # the mitral valve shuts about this near to the R wave
+
+Ecg = Literal["none", "agrees", "corrected", "disagrees"]
+
+
+@dataclass(frozen=True)
+class RWaves:
+    times: np.ndarray  # on the frames' clock
+    source: Literal["", "stored", "burned in"]
+
+
+class AlignedClip:
+    """`cycles` count from an end-diastole, at the reference beat's pace. `end_systole` is a place in that beat."""
+
+    reference: alignment.Reference
+    cycles: np.ndarray  # (frames,)
+    contraction: np.ndarray  # (frames,), from 0 to 1
+    drift: np.ndarray  # (frames, 2, 3)
+    images: np.ndarray  # the view's, smoothed and with the drift undone
+    embedding: np.ndarray  # (frames, 2)
+
+    def __init__(
+        self, view: View, times: np.ndarray, r_waves: RWaves, options: EchoOptions, progress: Progress
+    ) -> None:
+        self.view = view
+        self.times = times
+        self.verification: dict[str, Check] = {}
+        self.ecg: Ecg = "none"
+        self.is_clear = True  # which of the two is systole
+        motion = Motion.of(view, progress.part(0, 0.35))
+        curve, systoles = self._find_systoles(motion, r_waves, options)
+        flow = wall_motion(view, motion)
+        misfit = self._align(systoles, flow, options, progress.part(0.35, 1))
+        cycle = beats.mean_cycle(curve, times, self.cycles)
+        self.contraction = np.interp(self.cycles, np.arange(len(cycle)) / len(cycle), cycle, period=1)
+        self._verify(flow, options)
+
+        start = beats.end_diastole(cycle, self.reference.period)
+        if self.ecg != "none":
+            start = self._held_to_ecg(start, r_waves.times)
+        self.cycles = np.round(self.cycles - start, 6)
+        self.end_systole = (beats.end_systole(cycle) - start) % 1
+        rows, columns = view.mask.shape
+        self.beats = beats.find_beats(self.cycles, times, misfit, self.drift @ (columns / 2, rows / 2, 1) / columns)
+
+    def _find_systoles(self, motion: Motion, r_waves: RWaves, options: EchoOptions) -> tuple[np.ndarray, Systoles]:
+        """The walls say which way is systole. The valves and the timing can overrule them, and the ECG both."""
+        times = self.times
+        curve = contraction(self.view, motion, times)
+        readings = [(sign * curve, find_systoles(sign * curve, times, options.heart_rate)) for sign in (1, -1)]
+        vote = checks.valve_vote(curve, motion.flutter, times) + checks.timing_vote(readings[0][1], readings[1][1])
+        self.is_clear = vote > DOUBTING_VOTE
+        if vote < OVERRULING_VOTE:
+            readings.reverse()
+        chosen = 0
+        if len(r_waves.times):
+            if r_waves.source == "stored":
+                readings += [(each, find_systoles(each, times, None, r_waves.times)) for each, _ in readings]
+            allowed = readings[:1] if r_waves.source != "stored" and vote > SURE_VOTE else readings
+            fitting = [n for n, (_, each) in enumerate(allowed) if checks.follows_ecg(each, r_waves.times, times)]
+            chosen = fitting[0] if fitting else 0
+            self.ecg = "disagrees" if not fitting else "corrected" if chosen else "agrees"
+            self.is_clear |= bool(fitting)
+        if options.swap_phases:
+            self.is_clear = True
+            self.ecg = "none"
+            return readings[1 - chosen % 2]
+        return readings[chosen]
+
+    def _align(self, systoles: Systoles, flow: np.ndarray, options: EchoOptions, progress: Progress) -> np.ndarray:
+        """Undoes the drift and aligns; twice, if the systoles alone cannot place diastole. Returns the misfits."""
+        if not len(systoles.rises):
+            raise no_heartbeat("nothing contracts and fills again")
+        times, mask = self.times, self.view.mask
+        self.images = blur(self.view.images.astype(np.float32), 1.0) / (blur(mask.astype(np.float32), 1.0) + 1e-3)
+        self.images *= mask
+        looks = _looks(self.images, mask)
+        self.reference = reference = alignment.find_reference(looks, flow, times, systoles)
+        if not FEWEST_FRAMES_A_BEAT * np.median(np.diff(times)) <= reference.period <= LONGEST_BEAT_S:
+            raise no_heartbeat(f"nothing beats at 30–250 a minute, with {FEWEST_FRAMES_A_BEAT} frames to a beat")
+        self.drift = np.tile(np.eye(2, 3, dtype=np.float32), (len(times), 1, 1))
+        self.cycles = (times - reference.start) / reference.period
+        misfit = np.zeros(len(times))
+        if len(systoles.lengths) and len(reference.frames) < len(times):
+            guide = alignment.guide(times, systoles, reference)
+            recorded = self.images
+            self.cycles = np.where(guide.slack < guide.slack.min() + SURE_SLACK, guide.cycles, np.nan)
+            for part in progress.parts(2 if np.isnan(self.cycles).any() else 1):
+                self.drift = measure_drift(recorded, mask, self.cycles, reference, part.part(0, 0.8))
+                self.images = np.array([undo_drift(*pair) for pair in zip(recorded, self.drift, strict=True)])
+                looks = _looks(self.images, mask)
+                self.cycles, misfit = alignment.align(looks, times, reference, guide, part.part(0.8, 1))
+        self.embedding = locally_linear(looks, min(options.neighbours, len(looks) - 2))
+        if options.method == "lle":
+            self.cycles = np.maximum.accumulate(alignment.round_the_loop(self.embedding, reference))
+        return misfit
+
+    @property
+    def beats_per_minute(self) -> float:
+        """Over the whole clip, as a pulse is counted."""
+        return float(60 * np.ptp(self.cycles) / np.ptp(self.times))
+
+    def _verify(self, flow: np.ndarray, options: EchoOptions) -> None:
+        if np.ptp(self.cycles) > 1.3:
+            self.verification["repetition"] = Check(
+                measure="Correlation of the motion with that a beat later",
+                value=checks.repetition(flow, self.cycles),
+                least=LEAST_REPETITION,
+            ).required(no_heartbeat("the motion does not repeat"))
+        if np.ptp(self.cycles) < 1.6:
+            self.verification["continuity"] = Check(
+                measure="Correlation of the motion with that a frame later",
+                value=checks.continuity(flow),
+                least=LEAST_CONTINUITY,
+            ).required(no_heartbeat("the picture only flickers"))
+        self.verification["excursion"] = Check(
+            measure="Motion of the walls in a beat, in percent of the sector's width",
+            value=100 * checks.excursion(flow, self.contraction),
+            least=LEAST_EXCURSION,
+        ).required(no_heartbeat("no walls close in and part again"))
+        if options.heart_rate:
+            self.verification["heart_rate"] = Check(
+                measure="Share by which the rate differs from the given one",
+                value=abs(self.beats_per_minute / options.heart_rate - 1),
+                most=MOST_RATE_ERROR,
+            ).required(
+                f"The pictures beat {self.beats_per_minute:.0f} times a minute, not {options.heart_rate:g}. "
+                "Check the heart rate and the frame rate (fps)."
+            )
+
+    def _held_to_ecg(self, start: float, r_waves: np.ndarray) -> float:
+        """The place of end-diastole: as the walls show it, unless the R waves are too far from that."""
+        recorded = r_waves[(r_waves > self.times[0] - 0.05) & (r_waves < self.times[-1] + 0.05)]
+        if self.ecg == "disagrees" or not len(recorded):
+            return start
+        offsets = (np.interp(recorded, self.times, self.cycles) - start + 0.5) % 1 - 0.5
+        shift = np.median(offsets)
+        if abs(shift) * self.reference.period > MOST_ECG_OFFSET_S:
+            self.ecg = "corrected"
+            start += shift
+            offsets -= shift
+        self.verification["ecg"] = Check(
+            measure="Seconds from end-diastole to the R wave, at the median",
+            value=float(np.median(np.abs(offsets)) * self.reference.period),
+        )
+        return float(start)
+
+
+def _looks(images: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    values = images[:, mask]
+    return unit_rows(values - values.mean(1, keepdims=True))

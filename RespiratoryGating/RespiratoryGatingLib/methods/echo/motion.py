@@ -1,0 +1,93 @@
+"""How the heart moves from each frame to the next. Unlike its looks, that is the same after the probe has drifted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.parallel import chunks, map_threads
+from RespiratoryGatingLib.methods.fan import convex_hull, probe_is_below
+from RespiratoryGatingLib.methods.frames import Box, Frames, grey, reduced
+
+PIXELS = 112 * 112
+CELL = 3  # pixels along a side
+VENTRICLE_NEARER = 0.2  # than the sector's middle, in sector widths: the atria lie deeper, or to one side
+REPEAT = 0.15  # of the usual change between frames
+MOST_REPEATS = 3  # in a row, where a video's frame rate was raised
+
+
+@dataclass(frozen=True)
+class View:
+    """The sector of a clip, shrunk to one size whatever the screen's."""
+
+    box: Box
+    images: np.ndarray  # (frames, rows, columns), bytes
+    mask: np.ndarray  # (rows, columns)
+    ventricle: np.ndarray  # (column, row) at which it is expected
+
+    @classmethod
+    def of(cls, frames: Frames, sector: np.ndarray, roi: Sequence[float], progress: Progress) -> View:
+        """A region of interest is taken to be centred on the ventricle."""
+        box = Box.within(frames[0], cv2.boundingRect(sector.view(np.uint8)), roi)
+        zoom = np.sqrt(PIXELS / (box.width * box.height))
+        size = (max(16, round(box.width * zoom)), max(16, round(box.height * zoom)))
+        mask = reduced(sector[box.slices].astype(np.float32), size) > 0.98
+        mask |= not mask.any()
+        stack = np.array(map_threads(lambda frame: reduced(_b_mode(frame[box.slices]), size), frames, progress))
+        black, white = np.percentile(stack[:: len(stack) // 16 + 1, mask], [0, 99.5])
+        gain = 255 / max(white - black, 1e-30)
+        images = np.array([cv2.convertScaleAbs(np.maximum(image - black, 0), alpha=gain) * mask for image in stack])
+        outline = convex_hull(mask)
+        ventricle = np.argwhere(outline).mean(0)[::-1]
+        if not roi:
+            ventricle[1] += VENTRICLE_NEARER * np.sqrt(outline.sum()) * (1 if probe_is_below(outline) else -1)
+        return cls(box, images, mask, ventricle)
+
+    def repeats(self) -> np.ndarray:
+        """(frames,): which only show the frame before them again."""
+        change = np.array([cv2.norm(*pair, cv2.NORM_L1) for pair in zip(self.images, self.images[1:], strict=False)])
+        repeats = np.r_[False, change < REPEAT * np.percentile(change, 85)]
+        pauses = cv2.morphologyEx(np.pad(repeats, 4).view(np.uint8), cv2.MORPH_OPEN, np.ones(MOST_REPEATS + 2))
+        return np.asarray(repeats & (pauses.ravel()[4:-4] == 0))
+
+
+def pixel_grid(shape: tuple[int, ...]) -> np.ndarray:
+    rows, columns = np.indices(shape, np.float32)
+    return np.dstack([columns, rows])
+
+
+def _b_mode(frame: np.ndarray) -> np.ndarray:
+    """Doppler's vivid colours lie on blood, which is dark: so is their weakest channel."""
+    if frame.ndim == 3 and frame.shape[2] >= 3:
+        frame = np.minimum(np.minimum(frame[..., 0], frame[..., 1]), frame[..., 2])
+    return grey(frame)
+
+
+@dataclass(frozen=True)
+class Motion:
+    """One row for each step from a frame to the next."""
+
+    flow: np.ndarray  # (steps, rows, columns, 2) on a grid of cells: cells across and down
+    flutter: np.ndarray  # (steps,): the change that flow does not explain, which is mostly a valve's leaflets
+
+    @classmethod
+    def of(cls, view: View, progress: Progress) -> Motion:
+        """By OpenCV's dense inverse search."""
+        grid = pixel_grid(view.mask.shape)
+
+        def measure(part: slice) -> list[tuple[np.ndarray, float]]:
+            search = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+            search.setFinestScale(0)
+            steps = []
+            for before, after in zip(view.images[part], view.images[part.start + 1 :], strict=False):
+                flow = search.calc(before, after, None)
+                left = cv2.absdiff(cv2.remap(after, grid + flow, None, cv2.INTER_LINEAR), before)[view.mask]
+                steps.append((flow[::CELL, ::CELL] / CELL, float(np.cbrt(np.mean(left.astype(np.float32) ** 3)))))
+            return steps
+
+        steps = [step for part in map_threads(measure, chunks(len(view.images) - 1, 16), progress) for step in part]
+        return cls(np.array([flow for flow, _ in steps]), np.array([flutter for _, flutter in steps]))
