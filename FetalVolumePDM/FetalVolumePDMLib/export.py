@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from FetalVolumePDMLib import describe, formats, methods
+from FetalVolumePDMLib.figures import Examination
 from FetalVolumePDMLib.scene.results import UNCERTAINTY, VolumeResults
 from FetalVolumePDMLib.scene.shape_model import ModelResults
 from OrganMotionLib import report
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_SECTIONS, MODES_SHOWN = 8, 4
-NODE_FILES = {"surface": "liver.vtp", "segmentation": "liver.seg.nrrd", "residuals": "residuals.csv"}
+NODE_FILES = {"surface": "{organ}.vtp", "segmentation": "{organ}.seg.nrrd", "residuals": "residuals.csv"}
 
 
 def export(
@@ -33,27 +34,32 @@ def export(
         raise InputError("There are no results to export, or some were deleted. Fit the contours first.")
     if image:
         results.note_inputs({"image": [image]})
-    with exporting(results, "Foetal liver volume", folder, overwrite, scene) as out:
-        out.write_nodes(NODE_FILES)
+    organ = results.figures.organ
+    with exporting(results, f"Foetal {organ} volume", folder, overwrite, scene) as out:
+        out.write_nodes({role: name.format(organ=organ.replace(" ", "-")) for role, name in NODE_FILES.items()})
         surface = methods.mesh.Mesh(*models.mesh_of(results["surface"]))
         out.figures = {
             "The fitted surface from three sides, coloured by its uncertainty.": _surface_figure(results, surface),
             "Each section as drawn (orange) and as fitted (blue).": _sections_figure(results, surface),
         }
-        if results["growth"]:
-            caption = "The volume and its 90% interval, with the chart's 5th to 95th centiles."
-            out.figures[caption] = _chart_figure(results)
+        if results["growth"] or results.figures.rate:
+            centiles = ", with the chart's 5th to 95th centiles" if results["growth"] else ""
+            out.figures[f"Each examination's volume and 90% interval{centiles}."] = _chart_figure(results)
+        if rate := results.figures.rate:
+            out.write_table("growth.csv", _growth_table(rate.examinations))
 
 
 def export_model(results: ModelResults, folder: str | Path, *, overwrite: bool = False, scene: bool = False) -> None:
     model = results.model
-    with exporting(results, "Liver shape model", folder, overwrite, scene) as out:
+    with exporting(results, f"{model.organ.capitalize()} shape model", folder, overwrite, scene) as out:
         (out.folder / "model.npz").write_bytes(formats.model_file.to_bytes(model))
         out.write_table("modes.csv", model.mode_table())
         out.figures["The first modes, at two standard deviations either way."] = _modes_figure(model)
         if errors := methods.training.error_table(model):
             out.write_table("leave-one-out.csv", errors)
-            out.figures["Each liver's error under a model of the others: mean and SD."] = _errors_figure(errors)
+            out.figures[f"Each {model.organ}'s error under a model of the others: mean and SD."] = _errors_figure(
+                errors
+            )
 
 
 def _plot_surface(axes: Any, mesh: methods.mesh.Mesh, view: np.ndarray, values: np.ndarray, **style: Any) -> Any:
@@ -95,16 +101,23 @@ def _sections_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figu
 
 
 def _chart_figure(results: VolumeResults) -> Figure:
-    figures, chart = results.figures, columns_of(results["growth"])
+    figures = results.figures
     figure, (axes,) = report.plots.panels(3.5)
-    axes.fill_between(chart["weeks"], chart["p5_ml"], chart["p95_ml"], color="0.88")
-    axes.plot(chart["weeks"], chart["mean_ml"], color="tab:blue")
-    weeks = results.options["weeks"]
-    assert figures.growth
-    axes.plot([weeks, weeks], figures.interval_ml, "_-", weeks, figures.volume_ml, "o", color="tab:red")
-    axes.set(xlabel="Gestational age (weeks)", ylabel="Liver volume (mL)")
-    axes.set_title(figures.growth.chart, parse_math=False)
+    if results["growth"] and figures.growth:
+        chart = columns_of(results["growth"])
+        axes.fill_between(chart["weeks"], chart["p5_ml"], chart["p95_ml"], color="0.88")
+        axes.plot(chart["weeks"], chart["mean_ml"], color="tab:blue")
+        axes.set_title(figures.growth.chart, parse_math=False)
+    for number, each in enumerate(results.examinations):
+        colour = "tab:orange" if number else "tab:red"
+        axes.plot([each.weeks] * 2, each.interval_ml, "_-", each.weeks, each.volume_ml, "o", color=colour)
+    axes.set(xlabel="Gestational age (weeks)", ylabel=f"{figures.organ.capitalize()} volume (mL)")
     return figure
+
+
+def _growth_table(examinations: Sequence[Examination]) -> dict[str, np.ndarray]:
+    rows = [[each.weeks, each.volume_ml, *each.interval_ml, each.z_score] for each in examinations]
+    return dict(zip(("weeks", "volume_ml", "low_ml", "high_ml", "z_score"), np.array(rows, float).T, strict=True))
 
 
 def _modes_figure(model: methods.model.ShapeModel) -> Figure:
@@ -125,6 +138,8 @@ def _errors_figure(errors: Mapping[str, np.ndarray]) -> Figure:
     figure, (axes,) = report.plots.panels(3.5)
     axes.axhline(0, color="0.7")
     for scheme, name in describe.SCHEMES.items():
+        if f"{scheme}_mean_percent" not in errors:
+            continue
         mean, sd = errors[f"{scheme}_mean_percent"], errors[f"{scheme}_sd_percent"]
         axes.errorbar(errors["volume_ml"], mean, sd, fmt="o", markersize=4, label=name)
     axes.set(xlabel="True volume (mL)", ylabel="Error (%)")

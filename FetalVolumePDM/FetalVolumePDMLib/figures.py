@@ -4,6 +4,14 @@ from dataclasses import dataclass
 
 from OrganMotionLib.figures import Figures, Record, part
 
+Z_90 = 1.645  # a 90% interval reaches so many SDs either way
+
+
+def half_width(interval: list[float]) -> float:
+    """In percent either way: the mean of both sides, which differ a little."""
+    low, high = interval
+    return 50 * (high - low) / (low * high) ** 0.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class SectionPlane(Record):
@@ -14,6 +22,7 @@ class SectionPlane(Record):
 @dataclass(frozen=True, kw_only=True)
 class Suggestion(SectionPlane):
     narrows_percent: float
+    narrows_model_percent: float | None = None  # the model's part alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +43,51 @@ class ChartFigures(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReaderFigures(Record):
+    """The SDs with which edges are taken to be drawn too wide."""
+
+    edge_sd_mm: float  # throughout a drawing
+    section_sd_mm: float  # and again in each section, given the crossings
+    crossings: int
+    section_offsets_mm: list[float]  # how much wider each was drawn than the others
+    volume_percent_per_mm: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examination(Record):
+    weeks: float
+    volume_ml: float
+    interval_ml: list[float]
+    z_score: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrowthRate(Record):
+    examinations: list[Examination]  # by age, this one included
+    growth_ml_per_week: float
+    growth_interval_ml_per_week: list[float]  # 90%
+    growth_percent_per_week: float
+    growth_interval_percent_per_week: list[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal(Record):
+    """The interval against the width that was asked for, all in percent either way."""
+
+    wanted_percent: float
+    reached_percent: float
+    least_percent: float  # what no number of sections gets below
+
+    @property
+    def is_met(self) -> bool:
+        return self.reached_percent <= self.wanted_percent
+
+    @property
+    def is_within_reach(self) -> bool:
+        return self.least_percent < self.wanted_percent
+
+
+@dataclass(frozen=True, kw_only=True)
 class VolumeFigures(Figures):
     volume_ml: float
     interval_ml: list[float]  # 90%
@@ -48,7 +102,13 @@ class VolumeFigures(Figures):
     checks: list[CheckSection]
     model_livers: int
     synthetic_prior: bool
+    organ: str = "liver"
+    model_interval_ml: list[float] | None = None  # if the contours were exact
+    reader_interval_ml: list[float] | None = None  # if the shape between them were known
+    reader: ReaderFigures | None = None
+    goal: Goal | None = None
     growth: ChartFigures | None = part()
+    rate: GrowthRate | None = part()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +124,8 @@ class ModelFigures(Figures):
     points: int
     synthetic_prior: bool
     mean_volume_ml: float
+    organ: str = "liver"
     scheme_1: LeaveOneOut | None = None
     scheme_2: LeaveOneOut | None = None
+    scheme_3: LeaveOneOut | None = None
     refused_fits: int | None = None

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from FetalVolumePDMLib import formats, methods
-from FetalVolumePDMLib.options import FEWEST_LIVERS, FitOptions, ModelOptions
-from FetalVolumePDMLib.scene import drawing, inputs
+from FetalVolumePDMLib.options import FEWEST_LIVERS, LIVER, SCHEMES, FitOptions, ModelOptions
+from FetalVolumePDMLib.scene import drawing, examinations, inputs
 from FetalVolumePDMLib.scene.results import LIVER_COLOUR, VolumeResults
 from FetalVolumePDMLib.scene.shape_model import ModelResults
 from OrganMotionLib.errors import InputError, blaming, refuse
@@ -20,7 +21,7 @@ from OrganMotionLib.paths import existing
 from OrganMotionLib.scene import host, markups, models, segmentations
 from OrganMotionLib.scene import inputs as loaded
 from OrganMotionLib.scene.host import Node
-from OrganMotionLib.scene.results import Into
+from OrganMotionLib.scene.results import Into, Shown
 from OrganMotionLib.scene.runs import Inputs
 from OrganMotionLib.scene.tables import add_table, cells_of
 from OrganMotionLib.scene.volumes import set_voxels, show_range
@@ -46,8 +47,17 @@ class FetalVolumePDMLogic:
         chart: Node | None = None,
         into: Into = None,
         progress: Progress = SILENT,
+        earlier: Sequence[Node] = (),
     ) -> VolumeResults:
-        return self.measure_job(contours, options or FitOptions(), model, left_out, chart, into).run(progress)
+        return self.measure_job(contours, options or FitOptions(), model, left_out, chart, into, earlier).run(progress)
+
+    def reader_error(self, repeats: Sequence[Node]) -> dict[str, float]:
+        """The options `edge_sd` and `section_sd`, from the nodes of runs on repeated drawings of one organ."""
+        if not set(repeats) <= set(VolumeResults.nodes()):
+            raise InputError("Repeated drawings must be fitted first. Give their runs.")
+        fits = [VolumeResults(node).figures for node in dict.fromkeys(repeats)]
+        habit_sd, scatter_sd = methods.reader.from_repeats(fits)
+        return {"edge_sd": round(habit_sd, 2), "section_sd": round(scatter_sd, 2)}
 
     def build_model(
         self, livers: Sequence[Node], options: ModelOptions | None = None, progress: Progress = SILENT
@@ -80,26 +90,37 @@ class FetalVolumePDMLogic:
         left_out: Sequence[Node] = (),
         chart: Node | None = None,
         into: Into = None,
+        earlier: Sequence[Node] = (),
     ) -> Job[VolumeResults]:
-        """A node among `left_out` is only compared with the fit, even if it is among `contours` too."""
+        """A node among `left_out` is only compared with the fit, even if it is among `contours` too.
+
+        `earlier` are other examinations of this foetus: the nodes of their runs, or what `load_examinations` gave.
+        """
         refuse(self.why_not_ready(contours, left_out))
         fitted = {node: inputs.read_contours(node) for node in _drawn(contours, left_out)}
         checked = [inputs.read_contours(node) for node in _drawn(left_out)]
         shapes, fingerprint = ModelResults(model).model if model else None, self.fingerprint(contours, left_out, model)
         table = cells_of(chart) if chart else None
+        own_run = into.node if isinstance(into, Shown) else into
+        earlier = [node for node in dict.fromkeys(earlier) if node is not own_run or options.weeks != _weeks(node)]
+        history = examinations.read(earlier, shapes.organ if shapes else LIVER)
+        if history and options.weeks is None:
+            raise InputError("Growth needs this examination's gestational age. Give it, or leave the earlier ones out.")
 
         def compute(progress: Progress) -> tuple[methods.pipeline.Outcome, list[Node]]:
             owned = [(node, loop) for node, read in fitted.items() for loop in read()]
             loops, check_loops = [loop for _, loop in owned], [loop for read in checked for loop in read()]
-            own_chart = None if table is None else methods.growth.chart_from(table, options.chart_name)
+            own_chart = None if table is None else formats.chart_file.chart_from(table, options.chart_name)
             prior = shapes or methods.phantom.prior()
-            outcome = methods.pipeline.measure(prior, loops, options, check_loops, own_chart, progress)
+            outcome = methods.pipeline.measure(prior, loops, options, check_loops, own_chart, progress, history)
             return outcome, [owned[number - 1][0] for number in outcome.figures.flagged_contours]
 
         def write(computed: tuple[methods.pipeline.Outcome, list[Node]]) -> VolumeResults:
             outcome, flagged = computed
             sources: Inputs = {"contours": contours, "left_out": left_out, "model": [model], "chart": [chart]}
-            results = VolumeResults.written(into, sources, outcome, options, fingerprint)
+            # A run that stands for an earlier examination is never written over.
+            target = (replace(into, node=None) if isinstance(into, Shown) else None) if own_run in earlier else into
+            results = VolumeResults.written(target, {**sources, "earlier": earlier}, outcome, options, fingerprint)
             for node in fitted:
                 if node.IsA(inputs.CURVE):
                     drawing.flag(node, node in flagged)
@@ -111,10 +132,12 @@ class FetalVolumePDMLogic:
         """`livers` are segmentations, label maps or models, each of one whole liver in any pose."""
         if len(livers) < FEWEST_LIVERS:
             raise InputError(f"Too few livers: {len(livers)}. A model takes {FEWEST_LIVERS} or more.")
-        reads = []
+        reads, names = [], [options.segment]
         for number, node in enumerate(livers):
             with blaming(f"Liver {number + 1}"):
-                reads.append(inputs.read_liver(node, options.segment))
+                reads.append(inputs.read_liver(node, options.segment, options.organ))
+                names.append(inputs.segment_name(node, options.segment, options.organ))
+        options = replace(options, organ=methods.organs.organ_of(options.organ, names))
 
         def compute(progress: Progress) -> methods.model.ShapeModel:
             meshes, reading = [], progress.part(0, 0.1, "Finding the surfaces")
@@ -131,25 +154,28 @@ class FetalVolumePDMLogic:
         file = _file(path) if path else None
         return Job(lambda _: formats.model_file.read_model(file) if file else methods.phantom.prior(), _add_model)
 
-    def load_livers_job(self, paths: Sequence[str | Path], segment: str = "") -> Job[list[Node]]:
+    def load_livers_job(self, paths: Sequence[str | Path], segment: str = "", organ: str = "") -> Job[list[Node]]:
         """As model nodes that are not shown, numbered in order: a file's name may be the patient's."""
         files = [_file(path) for path in paths]
 
-        def compute(progress: Progress) -> list[methods.mesh.Mesh]:
-            meshes = []
+        def compute(progress: Progress) -> list[tuple[methods.mesh.Mesh, str]]:
+            found = []
             for number, path in enumerate(files):
                 progress.part(number / len(files), 1, "Reading")
                 with blaming(f"Liver {number + 1}"):
-                    meshes.append(methods.training.solid(*formats.livers.read_surface(path, segment)))
-            return meshes
+                    points, triangles, name = formats.livers.read_named_surface(path, segment, organ)
+                    found.append((methods.training.solid(points, triangles), methods.organs.organ_in(name)))
+            return found
 
-        def write(meshes: list[methods.mesh.Mesh], _label: str) -> list[Node]:
-            nodes = [host.add_node("vtkMRMLModelNode", f"Liver {number + 1}") for number in range(len(meshes))]
-            for node, mesh in zip(nodes, meshes, strict=True):
+        def write(found: list[tuple[methods.mesh.Mesh, str]], _label: str) -> list[Node]:
+            nodes = []
+            for number, (mesh, named) in enumerate(found, 1):
+                nodes.append(node := host.add_node("vtkMRMLModelNode", f"{(named or 'organ').capitalize()} {number}"))
+                node.SetAttribute(inputs.ORGAN, named)
                 models.set_mesh(node, mesh.points, mesh.triangles)
             return nodes
 
-        return loaded.job(compute, write, "Livers")
+        return loaded.job(compute, write, "Whole organs")
 
     def load_contours(self, paths: Sequence[str | Path], name: str = "Contour") -> list[Node]:
         """The curves of .mrk.json files, and the segments of label files. Nodes get `name`, not their file's."""
@@ -174,7 +200,15 @@ class FetalVolumePDMLogic:
 
     def load_chart(self, path: str | Path) -> Node:
         chart = formats.chart_file.read_chart(_file(path))
-        return add_table("Own growth chart", {"weeks": chart.weeks, "mean_ml": chart.mean, "sd_ml": chart.sd})
+        return add_table("Own growth chart", formats.chart_file.columns_of(chart))
+
+    def load_examinations(self, paths: Sequence[str | Path]) -> list[Node]:
+        """From the summary.json that each exported."""
+        found = []
+        for number, path in enumerate(map(_file, paths), 1):
+            with blaming(f"Earlier examination {number}"):
+                found.append(formats.examinations.read_examination(path))
+        return [examinations.add(*each) for each in found]
 
     def sample_job(self) -> Job[tuple[Node, Node, list[Node]]]:
         """A generated 3D ultrasound of a phantom liver, its long axis, and the protocol's three sections of it."""
@@ -182,7 +216,7 @@ class FetalVolumePDMLogic:
         def compute(progress: Progress) -> tuple:
             progress.part(0, 1, "Generating the phantom")
             liver = methods.phantom.liver(0, SAMPLE_ML)
-            loops = methods.protocol.draw_scheme(liver, 2, np.random.default_rng(0))
+            loops = methods.protocol.draw_scheme(liver, 3, np.random.default_rng(0))
             return methods.phantom.image(liver), methods.protocol.long_axis(liver), loops
 
         def write(sample: tuple, label: str) -> tuple[Node, Node, list[Node]]:
@@ -194,14 +228,32 @@ class FetalVolumePDMLogic:
 
         return loaded.job(compute, write, "Phantom ultrasound")
 
-    def protocol_plane(
-        self, long_axis: Node | None, contours: Sequence[Node]
-    ) -> tuple[int, methods.protocol.Plane | None]:
-        """How many sections have been drawn, and where the protocol puts the next; None once it has its three."""
-        loops = [loop for node in _drawn(contours) for loop in inputs.read_contours(node)()]
-        drawn = [section.loops for section in methods.sections.gather(loops)]
+    def next_step(
+        self, long_axis: Node | None, contours: Sequence[Node], scheme: str = "rotational", middle: Node | None = None
+    ) -> methods.guidance.Step | None:
+        """The scheme's first section that is not drawn; None when the fit should suggest the next."""
         ends = markups.world_points(long_axis) if long_axis else np.empty((0, 3))
-        return len(drawn), methods.protocol.next_plane(ends, drawn) if len(drawn) < 3 else None
+        centre = next(iter(markups.world_points(middle)), None) if middle else None
+        drawn = [section for section, _ in self.sections_of(contours)]
+        return methods.guidance.next_step(SCHEMES[scheme], ends, centre, drawn)
+
+    def lost_section(
+        self, results: VolumeResults, contours: Sequence[Node]
+    ) -> tuple[int, methods.protocol.Plane] | None:
+        """A section of that fit which has since been deleted, and its number from 0, if too few are left without it."""
+        planes = [results.plane(entry) for entry in results.figures.section_planes]
+        drawn = [section for section, _ in self.sections_of(contours)]
+        return methods.guidance.lost_section(planes, drawn, results.figures.length_mm)
+
+    def sections_of(self, contours: Sequence[Node]) -> list[tuple[methods.sections.Section, list[Node]]]:
+        """In the order of a fit's figures, each with the nodes that hold it."""
+        owned = [(node, loop) for node in _drawn(contours) for loop in inputs.read_contours(node)()]
+        sections = methods.sections.gather([loop for _, loop in owned])
+        return [(section, [owned[index][0] for index in section.contours]) for section in sections]
+
+
+def _weeks(run: Node) -> float | None:
+    return VolumeResults(run).options.get("weeks")
 
 
 def _drawn(nodes: Sequence[Node], without: Sequence[Node] = ()) -> list[Node]:

@@ -28,7 +28,7 @@ def check_own_model() -> None:
         mesh = methods.phantom.liver(seed, 10 + 4 * seed)
         models.set_mesh(node, mesh.points, mesh.triangles)
     model = logic.build_model(livers, ModelOptions(poses=0))
-    at_term = methods.protocol.draw_scheme(methods.phantom.liver(6, 150), 2, np.random.default_rng(0))
+    at_term = methods.protocol.draw_scheme(methods.phantom.liver(6, 150), 3, np.random.default_rng(0))
     summary = logic.measure(add_contours(at_term), FitOptions(weeks=40), model.node).summary
     assert abs(summary["volume_ml"] / 150 - 1) < 0.08, f"the phantom measures {summary['volume_ml']:.1f} mL"
     assert abs(summary["z_score"]) < 1.4

@@ -1,83 +1,32 @@
-"""How well FetalVolumePDM measures phantom and real livers. Every model is built anew without its test livers."""
+"""How well FetalVolumePDM measures phantom livers, and real ones that are in no model and set no constant."""
 
-import csv
-import runpy
 import tempfile
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from FetalVolumePDMLib.formats.livers import read_surface
-from FetalVolumePDMLib.logic import FetalVolumePDMLogic
-from FetalVolumePDMLib.methods import phantom, pipeline, protocol, training
-from FetalVolumePDMLib.methods.mesh import Mesh
+from fetal_cases import (
+    FIRST_SEED,
+    FOETAL_SCALE,
+    LAYOUTS,
+    TILT_DEGREES,
+    build,
+    cut_case,
+    guided_case,
+    layout_case,
+    read_livers,
+    real_livers,
+    score,
+)
+from FetalVolumePDMLib.methods import phantom
 from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
-from FetalVolumePDMLib.options import FitOptions, ModelOptions
-from FetalVolumePDMLib.scene.drawing import add_contours
-from FetalVolumePDMLib.scene.inputs import read_contours
-from FetalVolumePDMLib.scene.results import VolumeResults
+from FetalVolumePDMLib.options import SCHEMES, FitOptions
 from harness import PHANTOM, SEMI_SIMULATED, Row
-from OrganMotionLib.errors import InputError
-from OrganMotionLib.scene import host
-from shared import SHARED, data
 
-FIRST_SEED = 5000  # the method was developed on seeds below 1,000
-FOLDS = 7
-
-
-@dataclass
-class Case:
-    contours: list
-    truth: Mesh
-    volume_ml: float
-
-
-@dataclass
-class Result:
-    error: float
-    covered: bool
-    surface: Mesh
-    flagged: bool
-
-
-@cache
-def _cut():
-    return runpy.run_path(SHARED / "cases" / "contours.py")["cut"]
-
-
-def as_drawn(nodes):
-    """Slicer's splines through the clicks."""
-    loops = [loop for node in nodes for loop in read_contours(node)()]
-    for node in nodes:
-        host.remove_node(node)
-    return loops
-
-
-def cut_case(label, seed, **how):
-    with tempfile.TemporaryDirectory() as scratch:
-        _cut()(label, folder := Path(scratch), seed=FIRST_SEED + seed, **how)
-        contours = as_drawn(FetalVolumePDMLogic().load_contours([folder / "contours.mrk.json"]))
-        return Case(contours, Mesh(*read_surface(folder / "liver.nrrd")), float((folder / "volume_ml.txt").read_text()))
-
-
-def score(model, case, options=None, suggested=0):
-    """The fit, and one more for each suggested section drawn; None where it is refused."""
-    contours, rng, results = case.contours, np.random.default_rng(FIRST_SEED), []
-    with suppress(InputError):
-        while True:
-            outcome = pipeline.measure(model, contours, options or FitOptions())
-            figures, (low, high) = outcome.figures, outcome.figures.interval_ml
-            error, flagged = 100 * (figures.volume_ml / case.volume_ml - 1), bool(figures.flagged_contours)
-            results.append(Result(error, low <= case.volume_ml <= high, outcome.surface, flagged))
-            if len(results) > suggested:
-                break
-            clicks = protocol.draw(case.truth, VolumeResults.plane(figures.next_section), rng, misplacement=0)
-            contours = contours + as_drawn(add_contours(clicks))
-    return results + [None] * (suggested + 1 - len(results))
+POSES = 4
+EDGE_PERCENT = 0.7
 
 
 def error_row(what, kind, results, bias=None, sd=None):
@@ -85,17 +34,18 @@ def error_row(what, kind, results, bias=None, sd=None):
     measured = f"{errors.mean():+.2f} ± {errors.std(ddof=1):.2f}% in {len(errors)} fits"
     refused = len(results) - len(errors)
     target = ", ".join(f"{name} ≤ {limit}" for name, limit in (("bias", bias), ("SD", sd)) if limit)
-    met = abs(errors.mean()) <= (bias or np.inf) and errors.std(ddof=1) <= sd and not refused if sd else None
-    return Row(what, kind, measured + f", {refused} refused" * bool(refused), target, met)
+    met = abs(errors.mean()) <= (bias or np.inf) and errors.std(ddof=1) <= (sd or np.inf) and not refused
+    return Row(what, kind, measured + f", {refused} refused" * bool(refused), target, met if target else None)
 
 
-def coverage_row(what, results):
-    covered = 100 * np.mean([result.covered for result in results if result])
-    return Row(what, SEMI_SIMULATED, f"{covered:.1f}% of {sum(map(bool, results))}", "85–95%", 85 <= covered <= 95)
-
-
-def build(livers):
-    return training.build(livers, ModelOptions(poses=0))
+def coverage_row(what, exact, edged=()):
+    """The model's part on exact contours, and the whole interval on those with a reader's error."""
+    held = {"model part": [each.covered_by_model for each in exact if each]}
+    if edged:
+        held["whole"] = [each.covered for each in edged if each]
+    measured = "; ".join(f"{name} {100 * np.mean(each):.0f}% of {len(each)}" for name, each in held.items())
+    met = all(0.85 <= np.mean(each) <= 0.95 for each in held.values())
+    return Row(f"{what}: 90% interval", SEMI_SIMULATED, measured, "85–95%", met)
 
 
 def phantom_labels(folder, count=11):
@@ -110,17 +60,23 @@ def phantom_labels(folder, count=11):
     return paths
 
 
-def read_livers(paths):
-    return [training.solid(*read_surface(path)) for path in paths]
+@cache
+def own_model():
+    return build(read_livers(real_livers()[0]))
 
 
-def real_folds():
-    """The files, and each one's fold. Likely repeats of a subject share theirs."""
-    with (data("livers") / "index.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    subjects = sorted({row["likely_subject"] for row in rows})
-    paths = [data("livers") / f"{row['case']}.nii.gz" for row in rows]
-    return paths, [subjects.index(row["likely_subject"]) % FOLDS for row in rows]
+@cache
+def livers_aside():
+    return read_livers(real_livers()[1])
+
+
+def cut_aside(first_seed, **how):
+    for number, path in enumerate(real_livers()[1] * POSES):
+        yield cut_case(path, first_seed + number, tilt_degrees=TILT_DEGREES, **how)
+
+
+def fits(model, cases):
+    return [score(model, case)[0] for case in cases]
 
 
 def measure_papers_experiment():
@@ -128,46 +84,68 @@ def measure_papers_experiment():
         livers, results, genetic = read_livers(paths := phantom_labels(folder)), [], []
         for number, path in enumerate(paths):
             model = build(livers[:number] + livers[number + 1 :])
-            cases = [cut_case(path, 15 * number + pose) for pose in range(15)]
+            cases = [cut_case(path, 15 * number + pose, scheme=3) for pose in range(15)]
             results.append([score(model, case)[0] for case in cases])
             genetic += score(model, cases[0], FitOptions(method="genetic"))
-    yield error_row("11 livers of 10–29 mL, leave one out, 15 poses, scheme 2", PHANTOM, np.ravel(results), 0.5, 2.2)
+    yield error_row("11 livers of 10–29 mL, leave one out, 15 poses, scheme 3", PHANTOM, np.ravel(results), 0.5, 2.2)
     default = [poses[0] for poses in results]
     ours, theirs = (np.sqrt(np.mean([result.error**2 for result in each])) for each in (default, genetic))
     measured = f"{ours:.1f}% against {theirs:.1f}%"
     yield Row("Their first poses: RMS error, default against genetic", PHANTOM, measured, "no worse", ours <= theirs)
 
 
-def measure_real_livers():
-    paths, folds = real_folds()
-    livers, plain, tilted, more, distances = read_livers(paths), [], [], [], []
-    for fold in range(FOLDS):
-        model = build([liver for liver, own in zip(livers, folds, strict=True) if own != fold])
-        for number in np.flatnonzero(np.equal(folds, fold)):
-            first, _, last = score(model, case := cut_case(paths[number], number), suggested=2)
-            plain += [first, *score(model, cut_case(paths[number], 100 + number))]
-            tilted += score(model, cut_case(paths[number], 200 + number, tilt_degrees=5))
-            more.append(last)
-            if first:
-                both = np.r_[
-                    case.truth.distances(first.surface.sample(300)[0]),
-                    first.surface.distances(case.truth.sample(300)[0]),
-                ]
-                distances.append(100 * both.mean() / case.truth.length)
-    yield error_row(f"77 real adult livers, {FOLDS} folds, scheme 2, any pose", SEMI_SIMULATED, plain, 1, 4.0)
-    yield error_row("The same, with 5° of tilt", SEMI_SIMULATED, tilted, sd=4.5)
+def measure_three_sections():
+    three, four, distances = [], [], []
+    for case in cut_aside(0, scheme=3, with_truth=True):
+        first, second = score(own_model(), case, suggested=1)
+        three.append(first)
+        four.append(second)
+        if first:
+            pairs = (case.truth, first.surface), (first.surface, case.truth)
+            both = [one.distances(other.sample(100)[0]) for one, other in pairs]
+            distances.append(100 * np.mean(both) / case.truth.length)
+    edged = fits(own_model(), cut_aside(100, scheme=3, edge_percent=EDGE_PERCENT))
+    yield error_row("Scheme 3, any pose, 5° of tilt", SEMI_SIMULATED, three, 1, 3.0)
     distance = np.mean(distances)
     yield Row("Mean surface distance, both ways", SEMI_SIMULATED, f"{distance:.2f}% of length", "≤ 2%", distance <= 2)
-    yield error_row("The same, plus two suggested sections", SEMI_SIMULATED, more, sd=2.2)
-    yield coverage_row("90% interval, three sections", plain + tilted)
-    yield coverage_row("90% interval, five sections", more)
-    made = [result for result in plain + tilted + more if result]
+    yield error_row("With one suggested section more", SEMI_SIMULATED, four, sd=2.2)
+    yield error_row("Scheme 3, edges off by an SD of 0.7%", SEMI_SIMULATED, edged)
+    yield coverage_row("Scheme 3", three, edged)
+    yield coverage_row("With one suggested section more", four)
+    made = [result for result in three + four + edged if result]
     flagged = f"{sum(result.flagged for result in made)} of {len(made)}"
     yield Row("Fits of a still liver that flag a contour", SEMI_SIMULATED, flagged)
 
 
 def measure_prior():
-    cases = (cut_case(path, 300 + number, scale=0.24) for number, path in enumerate(real_folds()[0]))
-    results = [score(phantom.prior(), case)[0] for case in cases]
-    yield error_row("Built-in prior on the real livers at scale 0.24", SEMI_SIMULATED, results, 2, 5.5)
-    yield coverage_row("90% interval, built-in prior", results)
+    exact = fits(phantom.prior(), cut_aside(200, scheme=3, scale=FOETAL_SCALE))
+    edged = fits(phantom.prior(), cut_aside(300, scheme=3, scale=FOETAL_SCALE, edge_percent=EDGE_PERCENT))
+    yield error_row("Built-in prior, scheme 3, at scale 0.24", SEMI_SIMULATED, exact, 2, 4.4)
+    yield coverage_row("Built-in prior", exact, edged)
+
+
+def measure_other_layouts():
+    for scheme in (1, 2):
+        exact = fits(own_model(), cut_aside(200 + 200 * scheme, scheme=scheme))
+        edged = fits(own_model(), cut_aside(300 + 200 * scheme, scheme=scheme, edge_percent=EDGE_PERCENT))
+        yield error_row(f"The paper's scheme {scheme}", SEMI_SIMULATED, exact, 1.5)
+        yield coverage_row(f"Scheme {scheme}", exact, edged)
+    livers = list(enumerate(livers_aside() * POSES))
+    for layout in LAYOUTS:
+        exact = fits(own_model(), (layout_case(liver, layout, seed) for seed, liver in livers))
+        edged = fits(own_model(), (layout_case(liver, layout, 100 + seed, EDGE_PERCENT) for seed, liver in livers))
+        yield error_row(layout, SEMI_SIMULATED, exact, 1.5)
+        yield coverage_row(layout, exact, edged)
+
+
+def measure_guidance():
+    livers = list(enumerate(livers_aside() * POSES))
+    guided = fits(own_model(), (guided_case(liver, 3, seed) for seed, liver in livers))
+    yield error_row("Guided from tips and middle clicked by eye: rotational", SEMI_SIMULATED, guided, 1, 3.0)
+    livers = livers[: len(livers) // 2]
+    bare = fits(own_model(), (guided_case(liver, 3, seed, with_middle=False) for seed, liver in livers))
+    yield error_row("The same, without the middle", SEMI_SIMULATED, bare)
+    for name, scheme in SCHEMES.items():
+        if scheme != 3:
+            results = fits(own_model(), (guided_case(liver, scheme, seed) for seed, liver in livers))
+            yield error_row(f"The same clicks: {name}", SEMI_SIMULATED, results)

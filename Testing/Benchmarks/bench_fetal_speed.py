@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench_fetal_accuracy import build, cut_case, read_livers, real_folds, score
+from fetal_cases import build, cut_case, read_livers, real_livers, score
 from FetalVolumePDMLib.formats.model_file import to_bytes
 from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 from FetalVolumePDMLib.options import FitOptions
@@ -15,14 +15,14 @@ from OrganMotionLib.scene.files import save_node
 
 
 def measure_building_and_fitting():
-    paths, _ = real_folds()
+    paths = [path for part in real_livers() for path in part]
     small, _ = timed(lambda: build(read_livers(paths[:16])), 1)
     large, model = timed(lambda: build(read_livers(paths[:64])), 1)
     measured = f"{small / 16:.2f} s each for 16, {large / 64:.2f} s each for 64"
     met = large / 64 <= min(1.25 * small / 16, 1.5)
     yield Row("Building a model from label maps", REAL, measured, "linear; about 1 s each", met)
 
-    cases, times, errors = [cut_case(path, 400 + number) for number, path in enumerate(paths[64:69])], {}, {}
+    cases, times, errors = [cut_case(path, 400 + number, scheme=3) for number, path in enumerate(paths[64:69])], {}, {}
     score(model, cases[0])
     for method in ("bayes", "genetic"):
         options = FitOptions(method=method)
@@ -40,8 +40,8 @@ def measure_building_and_fitting():
         node = logic.load_model(file).node
         first, results = timed(lambda: logic.measure(contours, model=node), 1)
         again, _ = timed(lambda: logic.measure(contours, model=node, into=results.node))
-        measured = f"{first:.2f} s at first, {again:.2f} s to refit"
-        yield Row("Default fit, scene to scene", SEMI_SIMULATED, measured, "about 1 s", first <= 1.5)
+        yield Row("Default fit, scene to scene", SEMI_SIMULATED, f"{first:.2f} s", "about 1 s", first <= 1.5)
+        yield Row("A refit while a point is dragged", SEMI_SIMULATED, f"{again:.2f} s", "≤ 0.14 s", again < 0.145)
         files = [Path(folder, f"{number}.mrk.json") for number in range(len(contours))]
         for contour, path in zip(contours, files, strict=True):
             save_node(contour, path)

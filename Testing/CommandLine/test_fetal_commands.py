@@ -28,7 +28,7 @@ def test_model_then_volume_with_no_name_in_any_output(tmp_path):
         image = sitk.GetImageFromArray(voxelise(mesh, grid_around(mesh.points, 1)).astype(np.uint8))
         sitk.WriteImage(image, path)
     built = succeed("shape-model", *paths, "--poses", 1, "--scene", out=(models := tmp_path / "model"))
-    assert built["livers"] == built["scheme_2"]["fits"] == 4
+    assert built["livers"] == built["scheme_2"]["fits"] == built["scheme_3"]["fits"] == 4
     volumes = np.genfromtxt(models / "leave-one-out.csv", delimiter=",", names=True)["volume_ml"]
     np.testing.assert_allclose(volumes, [14, 18, 22, 26], 0.01)
 
@@ -37,7 +37,8 @@ def test_model_then_volume_with_no_name_in_any_output(tmp_path):
     check = write_curves(tmp_path / "b.mrk.json", protocol.draw(liver, protocol.scheme_planes(liver, 1)[1], rng))
     arguments = contours, "--model", models / "model.npz", "--weeks", 24, "--check", check, "--scene"
     summary = succeed("fetal-volume", *arguments, out=(out := tmp_path / "résultat"))
-    assert summary["interval_ml"][0] < 24 < summary["interval_ml"][1] < 1.25 * summary["interval_ml"][0]
+    low, high = summary["model_interval_ml"]
+    assert summary["interval_ml"][0] < low < 24 < high < min(1.25 * low, summary["interval_ml"][1])
     assert abs(summary["z_score"]) < 0.5 and summary["checks"][0]["agrees"]
     for name in ("liver.vtp", "liver.seg.nrrd"):
         written = Mesh(*read_surface(out / name))
@@ -55,6 +56,27 @@ def test_bad_input_gets_one_message_and_no_files(tmp_path):
     assert "Too few" in fail("fetal-volume", write_curves(tmp_path / "a.mrk.json", loops[:2]), out=out)
     assert "no closed curves" in fail("fetal-volume", write_curves(tmp_path / "b.mrk.json", loops, "Fiducial"), out=out)
     assert "Liver 1: There is no surface" in fail("shape-model", junk, junk, junk, out=out)
+
+
+def test_repeated_drawings_and_an_earlier_examination(tmp_path):
+    def drawing(volume_ml, too_wide):
+        liver, rng = phantom.liver(0, volume_ml), np.random.default_rng(0)
+        planes = protocol.scheme_planes(liver, 3)
+        loops = [loop for plane in planes for loop in protocol.draw(liver, plane, rng, 0, too_wide)]
+        return write_curves(tmp_path / f"DOE_JANE {volume_ml} {too_wide}.mrk.json", loops)
+
+    repeats = "--repeat", drawing(24, -0.2), "--repeat", drawing(24, 0.2)
+    first = succeed("fetal-volume", drawing(24, 0), "--weeks", 24, *repeats, out=tmp_path / "first")
+    assert first["label"].startswith("Liver volume 1")
+    assert first["options"]["edge_sd"] == first["reader"]["edge_sd_mm"]
+    assert first["options"]["edge_sd"] == pytest.approx(0.2 * 2.92 / 1.645, abs=0.06)  # Student's t on three drawings
+
+    earlier = "--earlier", tmp_path / "first" / "summary.json"
+    later = succeed("fetal-volume", drawing(44, 0), "--weeks", 29, *earlier, out=(out := tmp_path / "later"))
+    low, high = later["growth_interval_ml_per_week"]
+    assert low < 4 < high and later["growth_ml_per_week"] == pytest.approx(4, abs=0.3)
+    assert np.genfromtxt(out / "growth.csv", delimiter=",", names=True)["weeks"].tolist() == [24, 29]
+    assert "No foetal liver holds" in fail("fetal-volume", drawing(648, 0), "--weeks", 24, out=tmp_path / "large")
 
 
 def test_demo_says_that_its_prior_is_synthetic(tmp_path):

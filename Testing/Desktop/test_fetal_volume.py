@@ -4,8 +4,10 @@ import slicer
 
 import FetalVolumePDM
 from desktop import PanelTest, click_in, idle, node_count, shown_in
+from FetalVolumePDMLib.figures import half_width
 from FetalVolumePDMLib.logic import SAMPLE_ML
 from FetalVolumePDMLib.methods import phantom, protocol
+from FetalVolumePDMLib.scene.drawing import add_contours
 from OrganMotionLib.gui.placing import interaction, is_placing
 from OrganMotionLib.scene import host, markups, models, views
 from OrganMotionLib.scene.files import save_node
@@ -92,31 +94,108 @@ class FetalVolumePanel(PanelTest):
         self.assertTrue(self.ui.cautions.text.startswith("The contours or the model have changed"))
         self.assertFalse(self.ui.export_results.enabled)
 
-    def test_guide_places_the_views_and_then_suggests_a_section(self):
+    def test_guide_places_the_views_and_suggests_sections_until_the_interval_is_narrow(self):
         self.run_job(self.ui.sample)
+        image = self.ui.image.currentNode()
         self.run_job(self.ui.start_new)
+        self.ui.image.setCurrentNode(image)
         liver = phantom.liver(0, SAMPLE_ML)
         self.run_job(self.ui.mark_axis)
-        for end in protocol.long_axis(liver):
+        for end in (ends := protocol.long_axis(liver)):
             views.slice_view("Red").JumpSliceByOffsetting(*end)
             click_in("Red", end)
         self.assertAlmostEqual(self.ui.long_axis.currentNode().GetLineLengthWorld(), liver.length, delta=1)
-        for view, true in zip(("Red", "Green", "Yellow"), protocol.scheme_planes(liver, 2), strict=True):
+        idle(0.2)
+        self.assertIn("Click the middle", self.ui.guide.text)
+        self.assertGreater(abs(plane_of("Red").normal @ liver.frame[1][0]), 0.99)
+        click_in("Red", ends.mean(0))
+        np.testing.assert_allclose(markups.world_points(self.ui.middle.currentNode())[0], ends.mean(0), atol=1)
+        normals = []
+        for view in ("Red", "Green", "Yellow"):
             self.run_job(self.ui.draw_next)
             self.assertIn(view.lower(), self.ui.guide.text)
-            self.assertGreater(abs(plane_of(view).normal @ true.normal), 0.95)
+            normals.append(plane_of(view).normal)
             self.outline(liver, view)
+        np.testing.assert_allclose(np.abs(np.vecdot(normals, np.roll(normals, 1, 0))), 0.5, atol=0.02)
+
+        self.ui.edge_sd.value = self.ui.section_sd.value = 0
         self.run_job(self.ui.apply)
-        width = np.ptp(self.summary["interval_ml"])
+        width = half_width(self.summary["interval_ml"])
+        self.ui.within.value = 0.9 * width
+        self.run_job(self.ui.apply)
+        self.assertIn("Click Next section", self.ui.guide.text)
         self.run_job(self.ui.draw_next)
         self.outline(liver, "Red")
         self.assertEqual(self.summary["sections"], 4)
-        self.assertLess(np.ptp(self.summary["interval_ml"]), 0.8 * width)
+        self.assertLess(half_width(self.summary["interval_ml"]), 0.8 * width)
         self.assertAlmostEqual(self.summary["volume_ml"], SAMPLE_ML, delta=0.04 * SAMPLE_ML)
+        self.click(self.ui.draw_next)
+        self.assertFalse(is_placing())
+        self.assertIn("as narrow as you asked", self.ui.guide.text)
         for node in self.panel.binder.nodes("contours")[self.summary["section_of_contour"].index(4) :]:
             self.ui.left_out.setCheckState(node, qt.Qt.Checked)
         self.run_job(self.ui.apply)
         self.assertIn("Check 1: agrees", self.ui.facts.text)
+
+    def test_a_deleted_section_is_asked_for_and_another_is_redone(self):
+        self.fit_sample()
+        liver, before = phantom.liver(0, SAMPLE_ML), self.summary
+        normals = [plane["normal_ras"] for plane in before["section_planes"]]
+        for node in self.panel.logic.sections_of(self.panel.binder.nodes("contours"))[0][1]:
+            host.remove_node(node)
+        self.run_job(self.ui.draw_next)
+        self.assertIn("Section 1, which is missing", self.ui.guide.text)
+        self.assertAlmostEqual(abs(plane_of("Red").normal @ normals[0]), 1, 4)
+        self.outline(liver, "Red")
+        self.assertAlmostEqual(self.summary["volume_ml"], before["volume_ml"], delta=0.02 * SAMPLE_ML)
+
+        second = self.panel.binder.nodes("contours")[0]
+        self.choose(self.ui.redone, second.GetName())
+        self.run_job(self.ui.redo_section)
+        self.assertNotIn(second, self.panel.binder.nodes("contours"))
+        self.assertAlmostEqual(abs(plane_of("Red").normal @ normals[1]), 1, 4)
+        self.outline(liver, "Red")
+        self.assertEqual(self.summary["sections"], 3)
+        self.assertFalse(self.panel.is_stale)
+
+    def test_new_drawing_forgets_the_foetus_and_earlier_runs_give_its_growth(self):
+        (chart := self.folder / "chart.csv").write_text("weeks,P5,P50,P95\n20,8,12,18\n34,50,75,110\n")
+        self.ui.weeks.value, self.ui.chart_name.text = 24, "Ours"
+        self.run_job(self.ui.open_chart, choosing=chart)
+        self.fit_sample()
+        first = self.panel.results
+        self.assertEqual(first.summary["chart"], "Ours")
+        self.run_job(self.ui.start_new)
+        self.assertEqual([self.panel.binder.nodes(role) for role in ("image", "chart", "contours")], [[], [], []])
+        self.assertEqual((self.panel.binder.options().weeks, self.ui.chart_name.text), (None, ""))
+        self.assertIsNone(shown_in("Red"))
+
+        later = protocol.draw_scheme(phantom.liver(0, 48), 3, np.random.default_rng(0))
+        self.panel.binder.choose("contours", add_contours(later))
+        self.ui.weeks.value, self.ui.checks_box.collapsed = 30, False
+        self.addCleanup(setattr, self.ui.checks_box, "collapsed", True)
+        self.assertEqual(list(self.ui.earlier.uncheckedNodes()), [first.node])
+        self.ui.earlier.setCheckState(first.node, qt.Qt.Checked)
+        self.run_job(self.ui.apply)
+        self.assertAlmostEqual(self.summary["growth_ml_per_week"], 4, delta=0.3)
+        self.assertIn("mL a week", self.ui.facts.text)
+        self.screenshot("fetal-volume-growth")
+        self.assert_panel_is_tidy()
+
+    def test_repeated_drawings_set_the_readers_error(self):
+        liver, self.ui.reader_box.collapsed = phantom.liver(0, SAMPLE_ML), False
+        self.addCleanup(setattr, self.ui.reader_box, "collapsed", True)
+        for number, too_wide in enumerate((-0.3, 0, 0.3)):
+            if number:
+                self.run_job(self.ui.draw_again)
+            planes, rng = protocol.scheme_planes(liver, 3), np.random.default_rng(0)
+            loops = [loop for plane in planes for loop in protocol.draw(liver, plane, rng, 0, too_wide)]
+            self.panel.binder.choose("contours", add_contours(loops))
+            self.run_job(self.ui.apply)
+        self.run_job(self.ui.measure_reader)
+        self.assertAlmostEqual(self.ui.edge_sd.value, 0.3 * 2.92 / 1.645, delta=0.08)
+        self.screenshot("fetal-volume-reader")
+        self.assert_panel_is_tidy()
 
     def test_here_shows_the_tracked_frame_where_it_lies(self):
         frame = slicer.util.addVolumeFromArray(np.zeros((1, 50, 60), np.uint8))

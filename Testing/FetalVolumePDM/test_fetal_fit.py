@@ -45,10 +45,11 @@ def test_intervals_hold_phantoms_and_suggested_sections_narrow_them():
         after.append(figures(contours + protocol.draw(mesh, plane, rng, 0)))
     errors = [np.sqrt(np.mean([(each["volume_ml"] / 20 - 1) ** 2 for each in fits])) for fits in (before, after)]
     assert errors[1] < errors[0] < 0.05
-    assert sum(each["interval_ml"][0] < 20 < each["interval_ml"][1] for each in before + after) >= 14
+    assert sum(each["model_interval_ml"][0] < 20 < each["model_interval_ml"][1] for each in before + after) >= 14
     for first, second in zip(before, after, strict=True):
-        narrowed = 100 * (1 - np.ptp(second["interval_ml"]) / np.ptp(first["interval_ml"]))
-        assert narrowed == pytest.approx(first["next_section"]["narrows_percent"], abs=15)
+        for interval, promise in (("model_interval_ml", "narrows_model_percent"), ("interval_ml", "narrows_percent")):
+            narrowed = 100 * (1 - np.ptp(second[interval]) / np.ptp(first[interval]))
+            assert narrowed == pytest.approx(first["next_section"][promise], abs=15)
         assert not first["flagged_contours"] + second["flagged_contours"]
 
 
@@ -131,5 +132,9 @@ def test_one_liver_in_many_poses_and_sizes_has_only_a_mode_of_size(correspondenc
 def test_real_livers_under_a_model_of_others():
     livers = [training.solid(*read_surface(path)) for path in sorted(data("livers").glob("*.nii.gz"))[:14]]
     model = training.build(livers[:10], ModelOptions(poses=0))
-    errors = [1000 * figures(drawn(posed(mesh, 3)), model=model)["volume_ml"] / mesh.volume - 1 for mesh in livers[10:]]
-    assert np.sqrt(np.mean(np.square(errors))) < 0.09
+    assert model.organ == "liver"
+    for scheme, draws, limit in ((2, 1, 0.09), (3, 3, 0.05)):
+        meshes = [posed(mesh, 3) for mesh in livers[10:]] * draws
+        found = [figures(drawn(mesh, scheme, seed // 4), model=model)["volume_ml"] for seed, mesh in enumerate(meshes)]
+        errors = 1000 * np.array(found) / [mesh.volume for mesh in meshes] - 1
+        assert np.sqrt(np.mean(np.square(errors))) < limit

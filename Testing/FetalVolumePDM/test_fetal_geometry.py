@@ -4,7 +4,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 from vtkmodules.vtkFiltersCore import vtkMassProperties
 
-from FetalVolumePDMLib.methods import growth, phantom, protocol, sections, slices, training
+from FetalVolumePDMLib.methods import growth, phantom, sections, slices, stereology, training
 from FetalVolumePDMLib.methods.mesh import moved, unit
 from FetalVolumePDMLib.methods.voxels import grid_around, surface_of, voxelise
 from OrganMotionLib.errors import InputError
@@ -74,13 +74,19 @@ def test_unusable_contours_are_named(contours, message):
         sections.check_enough(sections.gather(contours))
 
 
-def test_third_protocol_section_lies_in_the_widest_plane():
-    mesh, drawn = ellipsoid(), []
-    for expected in ((-18, 0, 0), (18, 0, 0), (0, 0, 0)):
-        plane = protocol.next_plane(np.array([[-30.0, 0, 0], [30, 0, 0]]), drawn)
-        np.testing.assert_allclose(plane.origin, expected, atol=0.2)
-        drawn.append(mesh.cut(plane.origin, plane.normal).loops())
-    assert abs(plane.normal[2]) > 0.999
+@pytest.mark.parametrize("normals", [np.eye(3), [(0, np.cos(turn), np.sin(turn)) for turn in (0, 1, 2)]])
+def test_slabs_see_the_size_that_was_drawn(normals):
+    mesh = ellipsoid()
+    ratios = []
+    for size in (1, 1.02):
+        loops = [size * loop for normal in normals for loop in mesh.cut(np.zeros(3), np.array(normal)).loops()]
+        ratios.append(stereology.log_ratio(mesh, sections.gather(loops)))
+    assert 2 * np.log(1.02) < ratios[1] - ratios[0] < 3 * np.log(1.02)
+
+
+def test_a_speck_where_two_sections_cross_joins_its_own():
+    found = sections.gather([circle(20), circle(19, axes=(0, 2)), circle(0.3, (22, 0, 0), axes=(0, 2))])
+    assert [sorted(section.contours) for section in found] == [[0], [1, 2]]
 
 
 @pytest.mark.parametrize("normal", [(0, 0, 1), (0.047, 0, 1), (0.6, 0.3, 0.74), (1, 0.2, 0)])

@@ -174,7 +174,8 @@ def test_model_is_saved_with_the_scene(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "later OrganMotion"),
+        ({"format_version": 3}, "later OrganMotion"),
+        ({"organ": "../liver"}, "not a shape model"),
         ({"shapes": np.array([{}], object)}, "not a shape model"),
         ({"shapes": np.full((3, 2000, 3), np.nan)}, "not a shape model"),
         ({"triangles": np.array([[0, 1, 9999]])}, "not a shape model"),

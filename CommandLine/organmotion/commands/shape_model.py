@@ -11,17 +11,17 @@ from OrganMotionLib.job import Progress
 
 @command(ModelOptions)
 def shape_model(
-    segmentations: Annotated[list[Path], typer.Argument(help="Segmentations, label maps or meshes: a liver each.")],
+    segmentations: Annotated[list[Path], typer.Argument(help="Segmentations, label maps or meshes: an organ each.")],
     *,
     output: Output,
     options: ModelOptions,
     progress: Progress,
 ) -> None:
-    """Build a liver shape model for fetal-volume."""
+    """Build a shape model of livers, or of another organ, for fetal-volume."""
     from FetalVolumePDMLib.export import export_model
     from FetalVolumePDMLib.logic import FetalVolumePDMLogic
 
     logic = FetalVolumePDMLogic()
-    livers = logic.load_livers_job(segmentations, options.segment).run(progress.part(0, 0.1))
+    livers = logic.load_livers_job(segmentations, options.segment, options.organ).run(progress.part(0, 0.1))
     results = logic.build_model(livers, options, progress.part(0.1, 0.9))
     output.write(export_model, results, progress, livers)

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from OrganMotionLib.lazy import submodules_on_demand
 
 if TYPE_CHECKING:
-    from FetalVolumePDMLib.formats import chart_file, livers, model_file
+    from FetalVolumePDMLib.formats import chart_file, examinations, livers, model_file
 else:
     __getattr__ = submodules_on_demand(__name__)

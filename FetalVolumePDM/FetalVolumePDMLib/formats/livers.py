@@ -13,6 +13,7 @@ from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from FetalVolumePDMLib.methods.voxels import surface_of
+from FetalVolumePDMLib.options import LIVER
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.images import open_image
 from OrganMotionLib.methods.polydata import from_polydata
@@ -50,16 +51,16 @@ def label_names(labels: np.ndarray) -> Names:
     return {(0, int(value)): str(int(value)) for value in values}
 
 
-def pick_liver(names: Names, wanted: str) -> tuple[int, int]:
+def pick_liver(names: Names, wanted: str, organ: str = "") -> tuple[int, int]:
     if not names:
         raise InputError("The segmentation is empty. Segment the liver first.")
     wanted = wanted.strip().lower()
-    found = [key for key, name in names.items() if name.strip().lower() == (wanted or "liver")]
+    found = [key for key, name in names.items() if name.strip().lower() == (wanted or organ.strip().lower() or LIVER)]
     found = found or [key for key in names if str(key[1]) == wanted]
     if wanted and not found:
         raise InputError("No segment has that name or label value. Give another, or none.")
     if len(names) > 1 and len(found) != 1:
-        raise InputError("There are several segments, and none is clearly the liver. Give its name or label value.")
+        raise InputError("There are several segments, and none is clearly the organ. Give its name or label value.")
     return (found or list(names))[0]
 
 
@@ -71,13 +72,18 @@ def mask_surface(mask: np.ndarray, ijk_to_ras: np.ndarray) -> tuple[np.ndarray, 
 
 
 def read_surface(path: Path, segment: str = "") -> tuple[np.ndarray, np.ndarray]:
-    """Points and triangles. LPS and RAS differ by a turn, which alignment undoes, so a mesh may be in either."""
+    """Points and triangles."""
+    return read_named_surface(path, segment)[:2]
+
+
+def read_named_surface(path: Path, segment: str = "", organ: str = "") -> tuple[np.ndarray, np.ndarray, str]:
+    """With the segment's name, if it has one. A mesh may be in LPS or RAS: alignment undoes the turn between them."""
     if path.suffix.lower() in MESH_READERS:
         reader = MESH_READERS[path.suffix.lower()]()
         reader.SetFileName(str(path))
         reader.Update()
         points, triangles = from_polydata(reader.GetOutput())
-        return points * (-1, -1, 1), triangles
+        return points * (-1, -1, 1), triangles, ""
     labels, ijk_to_ras, names = read_labels(path)
-    layer, value = pick_liver(names, segment)
-    return mask_surface(labels[..., layer] == value, ijk_to_ras)
+    layer, value = pick_liver(names, segment, organ)
+    return *mask_surface(labels[..., layer] == value, ijk_to_ras), names[layer, value]

@@ -11,11 +11,12 @@ import numpy as np
 
 from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
-from FetalVolumePDMLib.options import FEWEST_LIVERS, MOST_LIVERS
+from FetalVolumePDMLib.methods.organs import ORGAN_NAME
+from FetalVolumePDMLib.options import FEWEST_LIVERS, LIVER, MOST_LIVERS
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.formats.archives import open_archive, read_array
 
-KIND, VERSION = "OrganMotion shape model", 1
+KIND, VERSION = "OrganMotion shape model", 2
 MOST_POINTS, MOST_BYTES = 2000, 32 * 2**20
 DAMAGED = "The file is cut short, damaged, or not a shape model. Build or copy it again."
 TOO_LARGE = f"The shape model is too large: the limits are {MOST_LIVERS} livers and {MOST_POINTS} points."
@@ -30,6 +31,7 @@ def to_bytes(model: ShapeModel) -> bytes:
         shapes=model.shapes.astype(np.float32),
         triangles=model.triangles.astype(np.int32),
         synthetic=model.synthetic,
+        organ=model.organ,
         validation=json.dumps(model.validation).encode(),
     )
     return buffer.getvalue()
@@ -44,15 +46,22 @@ def from_bytes(content: bytes) -> ShapeModel:
             raise InputError("This shape model was saved by a later OrganMotion. Update the extension.")
         shapes, triangles = array("shapes").astype(np.float32), array("triangles").astype(int)
         synthetic, validation = bool(array("synthetic")), json.loads(array("validation").item())
+        organ = LIVER if array("format_version") == 1 else str(array("organ"))
         livers, points, _ = shapes.shape
         if livers > MOST_LIVERS or points > MOST_POINTS or len(triangles) > 4 * MOST_POINTS:
             raise InputError(TOO_LARGE)
         sound = livers >= FEWEST_LIVERS and shapes.shape[2] == triangles.shape[1] == 3 and triangles.min() >= 0
         sound = sound and np.isfinite(shapes).all() and all(Mesh(shape, triangles).volume > 0 for shape in shapes)
         kept = {key: validation[key] for key in ("volume_ml", "scheme_1", "scheme_2") if validation}
-        if not sound or any(len(np.array(values, float)) != livers for values in kept.values()):
+        if "scheme_3" in validation:  # version 1 has only the paper's two
+            kept["scheme_3"] = validation["scheme_3"]
+        if (
+            not sound
+            or not ORGAN_NAME.fullmatch(organ)
+            or any(len(np.array(values, float)) != livers for values in kept.values())
+        ):
             raise InputError(DAMAGED)
-    return ShapeModel(shapes, triangles, synthetic, kept)
+    return ShapeModel(shapes, triangles, synthetic, kept, organ)
 
 
 def read_model(path: Path) -> ShapeModel:

@@ -10,6 +10,8 @@ from FetalVolumePDMLib.methods.protocol import Plane
 
 DIRECTIONS, DEPTHS = 48, np.linspace(0.2, 0.8, 7)
 POINTS, BAND = 32, 0.012  # a section is judged by so many of the model's points, this close to it
+SHORTLIST = 40  # of the planes; these are judged again, by twice the points
+POINT_SD = 2 * NOISE  # points of the band lie beside the plane
 
 
 def _directions(count: int) -> np.ndarray:
@@ -18,22 +20,33 @@ def _directions(count: int) -> np.ndarray:
     return np.column_stack([heights, *(np.sqrt(1 - heights**2) * [np.cos(angles), np.sin(angles)])])
 
 
-def next_section(fit: Fit) -> tuple[Plane, float]:
-    """Its plane in the world, and the part of the interval's width that would be left."""
-    points, covariance = fit.mesh.points, fit.normal_covariance
-    candidates, chosen = [], []
-    for normal in _directions(DIRECTIONS):
-        heights = points @ normal
-        for height in heights.min() + DEPTHS * np.ptp(heights):
-            near = np.flatnonzero(np.abs(heights - height) < BAND)
-            if len(near):
-                candidates.append((normal, height))
-                chosen.append(near[np.linspace(0, len(near) - 1, POINTS).astype(int)])
-    index = np.array(chosen)
+def _gains(fit: Fit, near: np.ndarray, count: int) -> np.ndarray:
+    """The variance of the volume's logarithm that each plane would explain: kᵀ (K + noise)⁻¹ k.
+
+    near: (planes, points), true in each plane's band.
+    """
+    members, sizes = np.nonzero(near)[1], near.sum(1)
+    starts = np.cumsum(sizes) - sizes
+    index = members[starts[:, None] + np.arange(count) * sizes[:, None] // count]
+    covariance = fit.normal_covariance
     shared = (covariance @ fit.volume_weights)[index]
-    blocks = covariance[index[:, :, None], index[:, None]] + (2 * NOISE) ** 2 * np.eye(POINTS)
-    gains = np.vecdot(shared, np.linalg.solve(blocks, shared[..., None])[..., 0])
-    normal, height = candidates[best := gains.argmax()]
-    centre, to_world = points[index[best]].mean(0), np.linalg.inv(fit.matrix)
-    plane = Plane(moved(to_world, centre + normal * (height - centre @ normal)), unit(to_world[:3, :3] @ normal))
-    return plane, float(np.sqrt(max(1 - gains[best] / fit.volume_sd**2, 0)))
+    repeats = np.maximum(count / sizes, 1)[:, None, None]  # a point that is taken twice says no more
+    blocks = covariance[index[:, :, None], index[:, None]] + repeats * POINT_SD**2 * np.eye(count)
+    return np.vecdot(shared, np.linalg.solve(blocks, shared[..., None])[..., 0])
+
+
+def next_section(fit: Fit) -> tuple[Plane, float]:
+    """Its plane in the world, and the part of the process's SD that would be left."""
+    points, normals = fit.mesh.points, _directions(DIRECTIONS)
+    heights = normals @ points.T
+    levels = heights.min(1)[:, None] + np.outer(np.ptp(heights, axis=1), DEPTHS)
+    near = (np.abs(heights[:, None] - levels[..., None]) < BAND).reshape(levels.size, -1)
+    candidates = np.flatnonzero(near.any(1))
+    candidates = candidates[np.argsort(-_gains(fit, near[candidates], POINTS))[:SHORTLIST]]
+    gains = _gains(fit, near[candidates], 2 * POINTS)
+    best = candidates[gains.argmax()]
+
+    normal, centre = normals[best // len(DEPTHS)], points[near[best]].mean(0)
+    to_world = np.linalg.inv(fit.matrix)
+    origin = moved(to_world, centre + normal * (levels.flat[best] - centre @ normal))
+    return Plane(origin, unit(to_world[:3, :3] @ normal)), float(np.sqrt(max(1 - gains.max() / fit.volume_sd**2, 0)))

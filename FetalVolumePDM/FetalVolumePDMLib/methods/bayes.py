@@ -25,6 +25,7 @@ ROUGH_NOISES, FINE_NOISES = (0.04, 0.025, 0.016, 0.01), (0.008, 0.006, NOISE, NO
 TAIL = 0.5  # the part of a pair's squared gap that counts as noise: a far point may be a slip, or wrongly paired
 FISSURE_RADIUS, FISSURE_NOISE = 0.1, 0.1  # a narrow cleft says little about the bulk, and would drag it along
 FACING = 0.1  # what a unit of difference between normals counts for
+REACH = 0.12  # how far from its plane a drawn point may find its partner
 STRAY = 0.025  # surface in a section that is farther than this from every contour is drawn to one
 POSE_SD, SHIFT_SD = 0.3, 0.1
 USUAL_SURPRISE = 0.34  # at which the intervals of real adult livers need no widening
@@ -36,6 +37,10 @@ def pose_columns(points: np.ndarray) -> np.ndarray:
     """How the coordinates change with three turns, three shifts and size: [3 × points, 7]."""
     turns = np.cross(np.eye(3), points[:, None]).mT
     return np.concatenate([turns, np.broadcast_to(np.eye(3), turns.shape), points[..., None]], -1).reshape(-1, 7)
+
+
+def _within_plane(directions: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    return unit(directions - np.outer(directions @ normal, normal))
 
 
 class Fit:
@@ -59,13 +64,22 @@ class Fit:
         mesh, samples, turn = self.mesh, self.samples, unit(self.matrix[:3, :3])
         points = moved(self.matrix, samples.points + self.shifts[samples.section])
         drawn = np.c_[points, FACING * samples.outward @ turn.T]
-        faces = nearest_among(drawn, np.c_[mesh.centres, FACING * mesh.face_normals])
-        pairs = [(faces, mesh.weights_nearest(faces, points), np.arange(len(points)))]
+        pairs = []
         for number, normal in enumerate(samples.plane_normals @ turn.T):
             own = np.flatnonzero(samples.section == number)
-            cut = mesh.cut(points[own].mean(0), normal)
+            origin = points[own].mean(0)
+            near = np.flatnonzero(np.abs((mesh.centres - origin) @ normal) < REACH)
+            near = near if len(near) else np.arange(len(mesh.centres))
+            # A contour shows only the part of the normal that lies in its plane. Matching whole normals would draw the
+            # liver's ridges into the sections and leave hollows between them, so that volumes read low.
+            facing = FACING * _within_plane(mesh.face_normals[near], normal)
+            faces = near[nearest_among(drawn[own], np.c_[mesh.centres[near], facing])]
+            pairs.append((faces, mesh.weights_nearest(faces, points[own]), own))
+
+            cut = mesh.cut(origin, normal)
             faces, middles, weights = cut.faces[::2], cut.ends[::2].mean(1), cut.weights[::2].mean(1)
-            partners = own[nearest_among(np.c_[middles, FACING * mesh.face_normals[faces]], drawn[own])]
+            facing = FACING * _within_plane(mesh.face_normals[faces], normal)
+            partners = own[nearest_among(np.c_[middles, facing], drawn[own])]
             stray = np.linalg.norm(points[partners] - middles, axis=1) > STRAY
             pairs.append((faces[stray], weights[stray], partners[stray]))
         faces, weights, partners = (np.concatenate(part) for part in zip(*pairs, strict=True))
@@ -76,6 +90,7 @@ class Fit:
         faces, weights, partners, points = self._pairs()
         count, now, prior = len(faces), self.mesh.points.ravel(), self.model.covariance
         self._directions, self._sections = self.mesh.face_normals[faces], self.samples.section[partners]
+        self._partners = partners
         columns = (3 * self.mesh.triangles[faces][..., None] + np.arange(3)).ravel()
         values = (weights[..., None] * self._directions[:, None]).astype(np.float32).ravel()
         rows = sparse.csr_array((values, columns, np.arange(count + 1) * 9), (count, len(now)))
@@ -92,7 +107,10 @@ class Fit:
         self._spread = np.vstack([rows @ prior, *(gradient @ prior for gradient in gradients)])
         slides = [np.pad(self._slide(number), ((0, len(sds)), (0, 0))) for number in self.loose]
         self._free = np.hstack([observed(self._pose), *slides])
-        covariance = observed(self._spread.T) + self._free @ self._free.T + np.diag(np.r_[noises, sds**2])
+        # Only the points beside the contours matter here, and turning the whole array would take longest.
+        used = np.flatnonzero(np.bincount(columns, minlength=len(now)))
+        shared = np.concatenate([rows[:, used] @ self._spread.T[used], gradients @ self._spread.T])
+        covariance = shared + self._free @ self._free.T + np.diag(np.r_[noises, sds**2])
         self._factor = linalg.cholesky(covariance, lower=True, check_finite=False)
         self._scores = self._whiten(np.r_[gaps, -measures] + observed(now - self.model.mean.points.ravel()))
 
@@ -153,14 +171,29 @@ class Fit:
         rows = sparse.csr_array((values, np.arange(3 * count), np.arange(count + 1) * 3))
         free = rows @ self._pose
         explained = self._whiten((rows @ self._spread.T).T + self._free[:, :7] @ free.T)
-        return rows @ (rows @ self.model.covariance).T + free @ free.T - explained.T @ explained
+        half = (rows @ self.model.covariance).reshape(count, count, 3)
+        prior = sum(half[..., axis] * values[axis::3] for axis in range(3))
+        return prior + free @ free.T - explained.T @ explained
+
+    @property
+    def normal_variance(self) -> np.ndarray:
+        return self.normal_covariance.diagonal().clip(0)
+
+    @cached_property
+    def edge_sensitivity(self) -> np.ndarray:
+        """(sections,): the part by which the volume grows for each mm that a section is drawn wider in its plane."""
+        gradient = (self.mesh.volume_gradient / self.mesh.volume).ravel()
+        shared = self._spread @ gradient.astype(np.float32) + self._free[:, :7] @ (gradient @ self._pose)
+        influence = linalg.cho_solve((self._factor, True), shared, check_finite=False)[: len(self._sections)]
+        widened = np.vecdot(self.samples.outward[self._partners] @ self.matrix[:3, :3].T, self._directions)
+        return np.bincount(self._sections, influence * widened, len(self.samples.plane_normals))
 
     @property
     def volume_weights(self) -> np.ndarray:
         """The part by which the volume grows as each point moves out by 1."""
         return np.linalg.norm(self.mesh.volume_gradient, axis=1) / self.mesh.volume
 
-    @property
+    @cached_property
     def volume_sd(self) -> float:
         return float(np.sqrt(self.volume_weights @ self.normal_covariance @ self.volume_weights))
 

@@ -16,23 +16,12 @@ MOST_GAP = 0.025  # of the span of all contours
 MOST_CHECK_SDS = 1.5
 
 
-def _crossings(section: Section, plane: Section) -> np.ndarray:
-    points = []
-    for loop in section.loops:
-        heights = (loop - plane.origin) @ plane.normal
-        start = np.flatnonzero((heights > 0) != np.roll(heights > 0, -1))
-        end = (start + 1) % len(loop)
-        share = heights[start] / (heights[start] - heights[end])
-        points.append(loop[start] + share[:, None] * (loop[end] - loop[start]))
-    return np.vstack(points)
-
-
 def crossing_gaps(sections: Sequence[Section]) -> np.ndarray:
     """Contours of one still liver meet where their planes cross. How far each pair misses; NaN if they do not cross."""
     gaps = np.full((len(sections), len(sections)), np.nan)
     for (row, one), (column, other) in combinations(enumerate(sections), 2):
         misses = np.r_[
-            distances_to(other.loops, _crossings(one, other)), distances_to(one.loops, _crossings(other, one))
+            distances_to(other.loops, one.crossings(other)[0]), distances_to(one.loops, other.crossings(one)[0])
         ]
         if len(misses) >= 4:  # fewer, and one only grazes the other
             gaps[row, column] = gaps[column, row] = np.median(misses)
@@ -55,11 +44,11 @@ def residual(surface: Mesh, loops: Sequence[np.ndarray]) -> np.ndarray:
     return np.sqrt((distances.reshape(len(loops), -1) ** 2).mean(1))
 
 
-def against_left_out(surface: Mesh, uncertainty: np.ndarray, section: Section) -> CheckSection:
+def against_left_out(surface: Mesh, uncertainty: np.ndarray, section: Section, edge_sd: float) -> CheckSection:
     """The paper's check: a section that the fit never saw, beside the one that the fit predicts there."""
     points = Samples.of([section]).points
     distances = surface.distances(points)
-    expected = np.hypot(uncertainty[nearest_among(points, surface.points)], NOISE * surface.length)
+    expected = np.hypot(uncertainty[nearest_among(points, surface.points)], np.hypot(NOISE * surface.length, edge_sd))
     predicted = sum(area_vector(loop) @ section.normal for loop in surface.cut(section.origin, section.normal).loops())
     drawn = sum(np.sign(area_vector(loop) @ section.normal) * area(loop) for loop in section.loops)
     return CheckSection(

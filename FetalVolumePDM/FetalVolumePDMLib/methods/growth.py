@@ -1,60 +1,129 @@
-"""Liver volume by gestational age."""
+"""Volume by gestational age: reference charts, what a foetus can hold, and growth between examinations."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import optimize, special
 
+from FetalVolumePDMLib.figures import Z_90, Examination, GrowthRate
+from FetalVolumePDMLib.options import LIVER
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.formats.tables import number
 
-HEADINGS = {
-    "weeks": r"week|wk|\bga\b|\bage\b|gestation",
-    "sd": r"\bsd\b|\bstd|\bs d\b|deviation|sigma",
-    "mean": r"mean|average",
-}
+MOST_SKEW = 5  # the range of the Box-Cox power that is searched, either way
+LIVER_ML_PER_G = 0.037  # Chang's mean over Hadlock's weight, at 20 and at 24 weeks
+# Charts differ twofold, and disease halves or doubles a liver. Voxels of 0.6 mm that are read as 1 mm give 4.6 times.
+SMALLEST, LARGEST = 1 / 5, 4
+MOST_ML_PER_G = 0.25  # no organ is a quarter of its foetus
+LEAST_ML = 0.02  # about 3 mm across: too small to outline
+TERM_WEEKS = 40
+LEAST_WEEKS_APART = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Means and standard deviations in mL, joined by straight lines."""
+    """Lines of equal z-score, straight from one age to the next. A mean and an SD give those at -1, 0 and 1."""
 
     name: str
     weeks: np.ndarray
-    mean: np.ndarray
-    sd: np.ndarray
+    scores: np.ndarray  # of each line: rising, with 0 among them
+    lines: np.ndarray  # [line, age] in mL
+
+    @classmethod
+    def normal(cls, name: str, weeks: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> Chart:
+        scores = np.array([-1.0, 0, 1])
+        return cls(name, weeks, scores, mean + np.outer(scores, sd))
+
+    def covers(self, weeks: float) -> bool:
+        return bool(self.weeks[0] <= weeks <= self.weeks[-1])
 
     def z_score(self, weeks: float, volume_ml: float) -> float | None:
-        if not self.weeks[0] <= weeks <= self.weeks[-1]:
+        if not self.covers(weeks):
             return None
-        return float((volume_ml - np.interp(weeks, self.weeks, self.mean)) / np.interp(weeks, self.weeks, self.sd))
+        median, power, knots = self._scale_at(weeks)
+        return _along(special.boxcox(volume_ml / median, power), knots, self.scores)
+
+    def volume_at(self, weeks: float, z_score: float) -> float:
+        median, power, knots = self._scale_at(weeks)
+        transformed = _along(z_score, self.scores, knots)
+        return float(median * np.nan_to_num(special.inv_boxcox(transformed, power)))
+
+    def line(self, z_score: float) -> np.ndarray:
+        """(ages,) in mL."""
+        return np.array([self.volume_at(weeks, z_score) for weeks in self.weeks])
+
+    def _scale_at(self, weeks: float) -> tuple[float, float, np.ndarray]:
+        """The median M, the Box-Cox power L that takes out the skew, and ((V / M)^L - 1) / L of each line.
+
+        As in the LMS method, L is 1 for a normal distribution and 0 for a log-normal one.
+        """
+        volumes = np.array([np.interp(weeks, self.weeks, line) for line in self.lines])
+        median = float(np.interp(0, self.scores, volumes))
+        ratios = volumes / median
+
+        def skew(power: float) -> float:
+            return float(np.diff(special.boxcox(ratios[[0, -1]], power) / self.scores[[0, -1]])[0])
+
+        is_bracketed = skew(-MOST_SKEW) * skew(MOST_SKEW) < 0
+        power = optimize.brentq(skew, -MOST_SKEW, MOST_SKEW) if is_bracketed else 1.0
+        return median, power, special.boxcox(ratios, power)
+
+
+def _along(x: float, xs: np.ndarray, ys: np.ndarray) -> float:
+    """Linear interpolation that carries on past both ends."""
+    first = np.clip(np.searchsorted(xs, x) - 1, 0, len(xs) - 2)
+    slope = (ys[first + 1] - ys[first]) / (xs[first + 1] - xs[first])
+    return float(ys[first] + slope * (x - xs[first]))
 
 
 def chang_2003() -> Chart:
-    weeks = np.linspace(20, 40, 201)
+    weeks = np.linspace(20, 40, 41)
     mean = -398.26 + 46.199 * weeks - 1.7567 * weeks**2 + 0.0236 * weeks**3
-    return Chart("Chang et al. 2003", weeks, mean, 1.2533 * (0.77956 + 0.17267 * weeks))
+    return Chart.normal("Chang et al. 2003", weeks, mean, 1.2533 * (0.77956 + 0.17267 * weeks))
 
 
-def chart_from(table: Mapping[str, Sequence[str]], name: str) -> Chart:
-    """Columns are found by their headings; without headings there must be three: weeks, mean and SD."""
-    left, columns = {re.sub(r"[\W_]+", " ", heading.lower()): cells for heading, cells in table.items()}, {}
-    if list(left) == ["1", "2", "3"]:
-        left = dict(zip(("weeks", "mean", "sd"), left.values(), strict=True))
-    for role, pattern in HEADINGS.items():
-        found = [heading for heading in left if re.search(pattern, heading)]
-        found = [heading for heading in found if not re.search(r"(?<![a-z])\d ?sd", heading)]  # "mean + 2 SD"
-        if len(found) != 1:
-            raise InputError("The chart needs one column each for weeks, mean and SD, with those headings.")
-        columns[role] = np.array([number(cell) for cell in left.pop(found[0])])
-    weeks, mean, sd = (columns[role][np.argsort(columns["weeks"])] for role in ("weeks", "mean", "sd"))
-    if len(weeks) < 2 or not np.isfinite([weeks, mean, sd]).all() or min(mean.min(), sd.min()) <= 0:
-        raise InputError("The chart needs two or more rows, each with weeks, and a mean and an SD above 0 in mL.")
-    if not (np.diff(weeks) > 0).all() or weeks[0] < 5 or weeks[-1] > 45:
-        raise InputError("The chart's ages must be weeks from 5 to 45, each given once.")
-    if mean.max() > 1000:
-        raise InputError("The chart's volumes are too large to be mL. Convert them.")
-    return Chart(name or "your own chart", weeks, mean, sd)
+def foetal_weight(weeks: float) -> float:
+    """The median in g, by Hadlock's growth curve of 1991."""
+    return float(np.exp(0.578 + 0.332 * weeks - 0.00354 * weeks**2))
+
+
+def possible_ml(organ: str, weeks: float | None, own_chart: Chart | None, largest_known: float) -> tuple[float, float]:
+    """The least and the most that such an organ can hold.
+
+    largest_known: the largest of the model's organs, in mL. It counts only without an age, as they may be adults'.
+    """
+    weight = foetal_weight(weeks or TERM_WEEKS)
+    most = weight * (LARGEST * LIVER_ML_PER_G if organ == LIVER else MOST_ML_PER_G)
+    if weeks is None:
+        return LEAST_ML, max(most, LARGEST * largest_known)
+    if own_chart and own_chart.covers(weeks):
+        usual = own_chart.volume_at(weeks, 0)
+        return SMALLEST * usual, LARGEST * usual
+    return SMALLEST * LIVER_ML_PER_G * weight if organ == LIVER else LEAST_ML, most
+
+
+def rate_of(examinations: Sequence[Examination]) -> GrowthRate:
+    """The least-squares slopes of the volume and of its logarithm, with the errors of all examinations carried through.
+
+    These count as independent, as with another reader each time. The slopes are unweighted: growth is curved, so
+    weights would change which weeks they stand for.
+    """
+    weeks = np.array([each.weeks for each in examinations])
+    if np.ptp(weeks) < LEAST_WEEKS_APART:
+        raise InputError("The examinations are of one gestational age. Give each its own, or leave the earlier out.")
+    volumes = np.array([each.volume_ml for each in examinations])
+    sds = np.array([np.log(each.interval_ml[1] / each.interval_ml[0]) / (2 * Z_90) for each in examinations])
+    centred = weeks - weeks.mean()
+    shares = centred / (centred @ centred)
+    sides = np.array([0, -Z_90, Z_90])
+    ml = shares @ volumes + sides * np.linalg.norm(shares * volumes * sds)
+    percent = 100 * np.expm1(shares @ np.log(volumes) + sides * np.linalg.norm(shares * sds))
+    return GrowthRate(
+        examinations=sorted(examinations, key=lambda each: each.weeks),
+        growth_ml_per_week=ml[0],
+        growth_interval_ml_per_week=ml[1:].tolist(),
+        growth_percent_per_week=percent[0],
+        growth_interval_percent_per_week=percent[1:].tolist(),
+    )

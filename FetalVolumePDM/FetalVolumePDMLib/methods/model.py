@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from FetalVolumePDMLib.methods import pose
 from FetalVolumePDMLib.methods.mesh import Mesh, moved
+from FetalVolumePDMLib.options import LIVER
 
 # Distances are in lengths of the liver.
 LOCAL_SHARE, LOCAL_REACH = 0.8, 0.25  # this share of the modes ties together only parts within this reach
@@ -35,6 +36,7 @@ class ShapeModel:
     triangles: np.ndarray
     synthetic: bool = False
     validation: dict[str, Any] = field(default_factory=dict)
+    organ: str = LIVER
 
     def without(self, liver: int) -> ShapeModel:
         return replace(self, shapes=np.delete(self.shapes, liver, 0))
@@ -55,6 +57,10 @@ class ShapeModel:
     def oddness(self) -> np.ndarray:
         """Each liver's RMS distance from the mean."""
         return np.sqrt(((self._sizeless - self.mean.points) ** 2).sum(2).mean(1))
+
+    @cached_property
+    def largest_ml(self) -> float:
+        return max(Mesh(shape, self.triangles).volume for shape in self.shapes.astype(float)) / 1000
 
     @cached_property
     def modes(self) -> np.ndarray:

@@ -8,27 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from FetalVolumePDMLib.figures import ChartFigures, SectionPlane, Suggestion, VolumeFigures
-from FetalVolumePDMLib.methods import advice, bayes, checks, genetic, growth, pose
+from FetalVolumePDMLib.figures import (
+    Z_90,
+    ChartFigures,
+    Examination,
+    Goal,
+    GrowthRate,
+    ReaderFigures,
+    SectionPlane,
+    Suggestion,
+    VolumeFigures,
+    half_width,
+)
+from FetalVolumePDMLib.methods import advice, checks, genetic, growth
+from FetalVolumePDMLib.methods.estimate import LEAST_SD, Estimate, estimate
 from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
 from FetalVolumePDMLib.methods.protocol import Plane
-from FetalVolumePDMLib.methods.sections import FEWEST_SECTIONS, Samples, Section, check_enough, gather, resample
+from FetalVolumePDMLib.methods.sections import Section, gather, resample
 from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
-from FetalVolumePDMLib.options import FitOptions
+from FetalVolumePDMLib.options import LIVER, FitOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 
-Z_90 = 1.645
-MOST_SURPRISE, MOST_SD = 4, 0.25
-MOST_SHIFT_EVIDENCE = 11.3  # chi-squared on three shifts, at 1%
-MOST_SLIDE = 0.3  # lengths of the liver
-LEAST_SD = 0.012  # fissures and edges that are finer than the mesh
 MOST_VOXELS = 400**3
-NO_LIVER = "No liver fits these contours. Check that each outlines the whole liver, and that all are of one scan."
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,42 +48,6 @@ class Outcome:
     figures: VolumeFigures
 
 
-def fit_sections(
-    model: ShapeModel, sections: Sequence[Section], protocol: bool = True, progress: Progress = SILENT
-) -> tuple[bayes.Fit, list[int]]:
-    """The fit, and the sections that disagree with the rest. Those were let slide to where they fit."""
-    check_enough(sections)
-    samples, gaps = Samples.of(sections), checks.crossing_gaps(sections)
-    flagged = checks.disagreeing(sections, gaps)
-    fit = bayes.fit(model, samples, flagged, protocol, progress)
-    alone = {number: fit.shift_evidence(number) for number in np.flatnonzero(np.isnan(gaps).all(1)).tolist()}
-    if alone and max(alone.values()) > MOST_SHIFT_EVIDENCE:
-        if len(sections) == FEWEST_SECTIONS:  # any of the three could be the one
-            raise InputError("The sections do not line up, as if the foetus moved. Draw one across them to tell which.")
-        flagged = [*flagged, max(alone, key=alone.__getitem__)]
-        fit = bayes.fit(model, samples, flagged, protocol, progress)
-    slid_far = np.linalg.norm(fit.shifts, axis=1).max() * pose.scale_of(fit.matrix) > MOST_SLIDE
-    if 2 * len(flagged) >= len(sections) or slid_far or not _misfit(fit).passed or fit.mesh.volume <= 0:
-        raise InputError(NO_LIVER)
-    if volume_sd(fit) > MOST_SD:
-        raise InputError("These sections leave the volume open. Spread them over the liver, or draw one along it.")
-    return fit, flagged
-
-
-def _misfit(fit: bayes.Fit) -> Check:
-    return Check(measure="Reduced chi-squared of the contours", value=float(fit.surprise), most=MOST_SURPRISE)
-
-
-def widening(fit: bayes.Fit) -> float:
-    """A liver that is unlike the model where it was drawn is unlike it elsewhere too."""
-    return float(np.sqrt(max(fit.surprise, 0.85)))
-
-
-def volume_sd(fit: bayes.Fit) -> float:
-    """Of the volume's logarithm."""
-    return float(np.linalg.norm([fit.volume_sd * widening(fit), fit.ambiguity, LEAST_SD]))
-
-
 def measure(
     model: ShapeModel,
     contours: Sequence[np.ndarray],
@@ -85,35 +55,42 @@ def measure(
     left_out: Sequence[np.ndarray] = (),
     chart: growth.Chart | None = None,
     progress: Progress = SILENT,
+    earlier: Sequence[Examination] = (),
 ) -> Outcome:
     sections, check_sections = gather(contours), gather(left_out, "Check contour")
     with serial_blas():
         share = 0.9 if options.method == "bayes" else 0.05
-        fit, flagged = fit_sections(model, sections, options.protocol, progress.part(0, share, "Fitting"))
-        surface, sd = fit.surface, volume_sd(fit)
-        uncertainty = np.sqrt(fit.normal_covariance.diagonal().clip(0)) * widening(fit) / pose.scale_of(fit.matrix)
+        found = estimate(model, sections, options, progress.part(0, share, "Fitting"))
+        _possible(found.surface, model, options.weeks, chart)
+        fit, surface, model_sd, uncertainty = found.fit, found.surface, found.model_sd, found.uncertainty
         if options.method == "genetic":
             points = fit.samples.points + fit.shifts[fit.samples.section]
             search = genetic.Search(model, points, fit.start, options.seed)
             surface = search.run(options.individuals, progress.part(share, 0.9, "Breeding"))
             # It has no uncertainty of its own: it gets the Bayesian fit's, and its distance from that fit.
-            sd = float(np.hypot(sd, np.log(surface.volume / fit.surface.volume)))
-            uncertainty = np.hypot(uncertainty, fit.surface.distances(surface.points))
+            model_sd = float(np.hypot(model_sd, np.log(surface.volume / found.surface.volume)))
+            uncertainty = np.hypot(uncertainty, found.surface.distances(surface.points))
         progress.part(0.9, 1, "Checking")
-        suggestion, left = advice.next_section(fit)
-        left = float(np.hypot(left * volume_sd(fit), np.sqrt(1 - left**2) * LEAST_SD) / volume_sd(fit))
+        suggestion = _suggestion(found)
 
-    volume, residuals = surface.volume / 1000, _residuals(surface, contours, sections, flagged)
-    interval = (volume * np.exp([-Z_90 * sd, Z_90 * sd])).tolist()
-    chart, on_chart = None if options.weeks is None else chart or growth.chang_2003(), None
-    if chart and options.weeks is not None:
-        on_chart = ChartFigures(chart=chart.name, chart_weeks=[chart.weeks[0], chart.weeks[-1]])
-        score, *ends = (chart.z_score(options.weeks, each) for each in (volume, *interval))
-        if score is not None and (options.synthetic_z_score or not model.synthetic):
-            on_chart = replace(on_chart, z_score=score, z_interval=[end for end in ends if end is not None])
+    volume = surface.volume / 1000
+    interval = _interval(volume, np.hypot(model_sd, found.reader_sd))
+    residuals = _residuals(surface, contours, sections, found.flagged)
+    size = _possible(surface, model, options.weeks, chart)
+    if options.weeks is None:
+        chart = None
+    elif chart is None and model.organ == LIVER:
+        chart = growth.chang_2003()
+    on_chart, rate = _over_time(volume, interval, earlier, chart, options, model)
+    edge_sd = float(np.hypot(found.edges.habit_sd, found.edges.scatter_sd))
     figures = VolumeFigures(
+        organ=model.organ,
         volume_ml=volume,
         interval_ml=interval,
+        model_interval_ml=_interval(volume, model_sd),
+        reader_interval_ml=_interval(volume, found.reader_sd),
+        reader=_reader_figures(found),
+        goal=None if options.within is None else _goal(options.within, interval, found),
         length_mm=surface.length,
         sections=len(sections),
         protocol_used=fit.aim is not None,
@@ -121,18 +98,99 @@ def measure(
         residuals_mm=residuals["residual_mm"].tolist(),
         flagged_contours=residuals["contour"][residuals["disagrees"] > 0].tolist(),
         section_planes=[SectionPlane(**_plane(section)) for section in sections],
-        next_section=Suggestion(**_plane(suggestion), narrows_percent=100 * (1 - left)),
-        checks=[checks.against_left_out(surface, uncertainty, each) for each in check_sections],
+        next_section=suggestion,
+        checks=[checks.against_left_out(surface, uncertainty, each, edge_sd) for each in check_sections],
         model_livers=len(model.shapes),
         synthetic_prior=model.synthetic,
         growth=on_chart,
-        verification={"misfit": _misfit(fit)},
+        rate=rate,
+        verification={"misfit": found.misfit, "size": size},
     )
     grid = grid_around(surface.points, options.spacing or surface.length / 100)
     if np.prod(grid.size, dtype=float) > MOST_VOXELS or min(grid.size) < 10:
-        raise InputError("The spacing does not suit a liver of this size. Unset it, or choose another.")
+        raise InputError("The spacing does not suit an organ of this size. Unset it, or choose another.")
     mask = Volume(voxelise(surface, grid), grid.ijk_to_ras)
     return Outcome(surface, uncertainty, mask, residuals, _outlines([*contours, *left_out]), chart, figures)
+
+
+def _interval(volume: float, sd: float) -> list[float]:
+    """90%, from the SD of the logarithm."""
+    return (volume * np.exp([-Z_90 * sd, Z_90 * sd])).tolist()
+
+
+def _possible(surface: Mesh, model: ShapeModel, weeks: float | None, own_chart: growth.Chart | None) -> Check:
+    """Fits leave size free, so only this notices an image that lost its spacing."""
+    volume = surface.volume / 1000
+    least, most = growth.possible_ml(model.organ, weeks, own_chart, model.largest_ml)
+    check = Check(measure="Volume in mL, against what can be", value=volume, least=round(least, 2), most=round(most, 1))
+    when, suspects = ("", "spacing") if weeks is None else (f" at {weeks:g} weeks", "spacing, and the gestational age")
+    return check.required(
+        f"No foetal {model.organ} holds {volume:.4g} mL{when}: {least:.3g} to {most:.4g} mL is possible. "
+        f"These contours are {surface.length:.3g} mm long. Check the image's {suspects}."
+    )
+
+
+def _reader_figures(found: Estimate) -> ReaderFigures:
+    return ReaderFigures(
+        edge_sd_mm=found.edges.habit_sd,
+        section_sd_mm=found.edges.scatter_sd,
+        crossings=found.edges.crossings,
+        section_offsets_mm=found.edges.offsets.tolist(),
+        volume_percent_per_mm=100 * found.fit.edge_sensitivity.sum(),
+    )
+
+
+def _habit_sd(found: Estimate) -> float:
+    """The part of the reader's error that stays, however many sections are drawn."""
+    return float(found.edges.habit_sd * abs(found.fit.edge_sensitivity.sum()))
+
+
+def _suggestion(found: Estimate) -> Suggestion:
+    plane, left = advice.next_section(found.fit)
+    model_variance = LEAST_SD**2 + left**2 * (found.model_sd**2 - LEAST_SD**2)
+    count = len(found.edges.offsets)
+    reader_variance = (count * found.reader_sd**2 + _habit_sd(found) ** 2) / (count + 1)
+    whole = np.sqrt(model_variance + reader_variance) / np.hypot(found.model_sd, found.reader_sd)
+    return Suggestion(
+        **_plane(plane),
+        narrows_percent=100 * (1 - whole),
+        narrows_model_percent=100 * (1 - np.sqrt(model_variance) / found.model_sd),
+    )
+
+
+def _goal(wanted: float, interval: list[float], found: Estimate) -> Goal:
+    least = half_width(_interval(1, np.hypot(_habit_sd(found), LEAST_SD)))
+    return Goal(wanted_percent=wanted, reached_percent=half_width(interval), least_percent=least)
+
+
+def _over_time(
+    volume: float,
+    interval: list[float],
+    earlier: Sequence[Examination],
+    chart: growth.Chart | None,
+    options: FitOptions,
+    model: ShapeModel,
+) -> tuple[ChartFigures | None, GrowthRate | None]:
+    if (weeks := options.weeks) is None:
+        return None, None
+
+    def z_score(at_weeks: float, volume_ml: float) -> float | None:
+        is_given = options.synthetic_z_score or not model.synthetic
+        return chart.z_score(at_weeks, volume_ml) if chart and is_given else None
+
+    on_chart = None
+    if chart:
+        on_chart = ChartFigures(
+            chart=chart.name,
+            chart_weeks=[chart.weeks[0], chart.weeks[-1]],
+            z_score=z_score(weeks, volume),
+            z_interval=[score for end in interval if (score := z_score(weeks, end)) is not None] or None,
+        )
+    if not earlier:
+        return on_chart, None
+    examinations = [*earlier, Examination(weeks=weeks, volume_ml=volume, interval_ml=interval)]
+    scored = [replace(each, z_score=z_score(each.weeks, each.volume_ml)) for each in examinations]
+    return on_chart, growth.rate_of(scored)
 
 
 def _residuals(

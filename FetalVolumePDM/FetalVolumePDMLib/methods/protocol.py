@@ -1,17 +1,19 @@
-"""Where the paper's sections lie: on a known liver, or for someone who is about to draw them."""
+"""Where each scheme's sections lie on a known liver, and the clicks of someone who draws them.
+
+Schemes 1 and 2 are the paper's. Scheme 3 turns a plane about the long axis.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from FetalVolumePDMLib.methods.mesh import Mesh, principal_axes, unit
-from FetalVolumePDMLib.methods.sections import area_vector, perimeter, resample
-from OrganMotionLib.errors import InputError
+from FetalVolumePDMLib.methods.mesh import Mesh, unit
+from FetalVolumePDMLib.methods.sections import perimeter, resample
 
-ACROSS = {1: (1 / 8, 1 / 2, 7 / 8), 2: (1 / 5, 4 / 5)}
+ACROSS = {1: (1 / 8, 1 / 2, 7 / 8), 2: (1 / 5, 4 / 5)}  # shares of the long axis
+TURNS = np.radians([0, 60, 120])  # about it, from the widest plane
 # How sections and clicks are simulated, in lengths of the liver.
 MISPLACEMENT, CLICK_STEP, CLICK_SD = 0.04, 0.04, 0.003
 
@@ -38,32 +40,25 @@ def long_axis(mesh: Mesh) -> np.ndarray:
 
 def scheme_planes(mesh: Mesh, scheme: int) -> list[Plane]:
     (centre, axes), (start, end) = mesh.frame, long_axis(mesh)
+    if scheme == 3:
+        return [Plane(centre, np.cos(turn) * axes[2] - np.sin(turn) * axes[1]) for turn in TURNS]
     across = [Plane(start + share * (end - start), axes[0]) for share in ACROSS[scheme]]
     return across if scheme == 1 else [*across, Plane(centre, axes[2])]
 
 
-def draw(mesh: Mesh, plane: Plane, rng: np.random.Generator, misplacement: float = MISPLACEMENT) -> list[np.ndarray]:
-    """The clicks of someone who aims for this plane."""
+def draw(
+    mesh: Mesh, plane: Plane, rng: np.random.Generator, misplacement: float = MISPLACEMENT, too_wide: float = 0
+) -> list[np.ndarray]:
+    """The clicks of someone who aims for this plane, and puts the edge `too_wide` mm outside the true one."""
     length, loops = mesh.length, []
     origin = plane.origin + plane.normal * rng.uniform(-misplacement, misplacement) * length
     for loop in mesh.cut(origin, plane.normal).loops():
         if (count := round(perimeter(loop) / (CLICK_STEP * length))) >= 5:
-            loops.append(resample(loop, count) + rng.normal(0, CLICK_SD * length, (count, 2)) @ plane.axes[:2])
+            clicks = resample(loop, count)
+            clicks += too_wide * unit(np.cross(np.roll(clicks, -1, 0) - np.roll(clicks, 1, 0), plane.normal))
+            loops.append(clicks + rng.normal(0, CLICK_SD * length, (count, 2)) @ plane.axes[:2])
     return loops
 
 
 def draw_scheme(mesh: Mesh, scheme: int, rng: np.random.Generator) -> list[np.ndarray]:
     return [loop for plane in scheme_planes(mesh, scheme) for loop in draw(mesh, plane, rng)]
-
-
-def next_plane(ends: np.ndarray, drawn: Sequence[Sequence[np.ndarray]]) -> Plane:
-    """The next section of scheme 2, given the liver's two ends and the loops of the sections drawn so far."""
-    if len(ends) != 2 or not np.linalg.norm(ends[1] - ends[0]) > 0:
-        raise InputError("Mark the long axis first: click one end of the liver, then the other.")
-    axis = unit(ends[1] - ends[0])
-    if len(drawn) < 2:
-        return Plane(ends[0] + ACROSS[2][len(drawn)] * (ends[1] - ends[0]), axis)
-    outlines = [resample(max(loops, key=lambda loop: abs(area_vector(loop) @ axis)), 60) for loops in drawn[:2]]
-    centred = np.vstack([outline - outline.mean(0) for outline in outlines])
-    widest = principal_axes(centred - np.outer(centred @ axis, axis))[0]
-    return Plane(np.vstack(outlines).mean(0), unit(np.cross(axis, widest)))

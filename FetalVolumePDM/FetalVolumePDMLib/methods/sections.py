@@ -15,6 +15,7 @@ FEWEST_SECTIONS, MOST_CONTOURS = 3, 200
 # In parts of the span of all contours:
 SAMPLE_STEP, SAME_PLANE, MOST_WARP = 0.03, 0.01, 0.02
 MOST_SAMPLES = 500
+SPECK = 0.05  # of another loop's area: a vessel or a lobe's tip this small may touch that loop
 TOO_MANY = f"There are more than {MOST_CONTOURS} contours. A few sections are enough."
 
 
@@ -63,6 +64,22 @@ class Section:
     def normal(self) -> np.ndarray:
         return self.axes[2]
 
+    def outward(self, loop: np.ndarray) -> np.ndarray:
+        """(points, 3): the direction out of the liver at each point of a loop, within the plane."""
+        return unit(np.cross(np.roll(loop, -1, 0) - np.roll(loop, 1, 0), self.normal))
+
+    def crossings(self, other: Section) -> tuple[np.ndarray, np.ndarray]:
+        """Where its loops pass through the other's plane, and the outward direction there: (crossings, 3) each."""
+        points, outward = [], []
+        for loop in self.loops:
+            heights = (loop - other.origin) @ other.normal
+            start = np.flatnonzero((heights > 0) != np.roll(heights > 0, -1))
+            end = (start + 1) % len(loop)
+            share = heights[start] / (heights[start] - heights[end])
+            points.append(loop[start] + share[:, None] * (loop[end] - loop[start]))
+            outward.append(unit(np.cross(loop[end] - loop[start], self.normal)))
+        return np.vstack(points), np.vstack(outward)
+
     def encloses(self, loop: np.ndarray, points: np.ndarray) -> np.ndarray:
         spokes = (loop - points[:, None]) @ (self.axes[0] + 1j * self.axes[1])
         return np.abs(np.angle(np.roll(spokes, -1, 1) * spokes.conj()).sum(1)) > np.pi
@@ -90,7 +107,7 @@ class Samples:
         for number, section in enumerate(sections):
             for loop in section.loops:
                 points.append(even := resample(loop, max(round(perimeter(loop) / step), 4)))
-                outward.append(unit(np.cross(np.roll(even, -1, 0) - np.roll(even, 1, 0), section.normal)))
+                outward.append(section.outward(even))
                 numbers += [number] * len(even)
         normals = np.array([section.normal for section in sections])
         return cls(np.vstack(points), np.vstack(outward), np.array(numbers), normals)
@@ -112,14 +129,16 @@ def gather(contours: Sequence[np.ndarray], what: str = "Contour") -> list[Sectio
         origin, axes = loop.mean(0), principal_axes(loop)
         if np.std(loop @ axes[2]) > MOST_WARP * size:
             raise InputError(f"{what} {index + 1} does not lie in a plane. Draw each contour on one slice.")
-        for section in sections:
-            if np.abs((loop - section.origin) @ section.normal).max() < SAME_PLANE * size:
-                break
+        # A small loop beside the line where two sections cross is near both planes.
+        heights = [np.abs((loop - each.origin) @ each.normal).max() for each in sections]
+        if min(heights, default=np.inf) < SAME_PLANE * size:
+            section = sections[np.argmin(heights)]
         else:
             sections.append(section := Section(origin, axes, [], []))
         shares = np.array([section.encloses(other, loop).mean() for other in section.loops])
         for other, index_of_other, share in zip(section.loops, section.contours, shares, strict=True):
-            if share > 0.25 and (share < 0.9 or area(loop) > 0.7 * area(other)):
+            is_speck = area(loop) < SPECK * area(other)
+            if share > 0.25 and not is_speck and (share < 0.9 or area(loop) > 0.7 * area(other)):
                 first, second = sorted((index_of_other + 1, index + 1))
                 raise InputError(
                     f"{what}s {first} and {second} overlap in one plane. Keep one, or draw other sections."

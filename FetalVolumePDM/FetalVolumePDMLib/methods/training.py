@@ -10,15 +10,18 @@ import numpy as np
 from vtkmodules.vtkFiltersCore import vtkCleanPolyData, vtkPolyDataNormals
 
 from FetalVolumePDMLib.figures import LeaveOneOut, ModelFigures
-from FetalVolumePDMLib.methods import pipeline, protocol, sections
+from FetalVolumePDMLib.methods import estimate, phantom, pose, protocol, sections
 from FetalVolumePDMLib.methods.correspondence import correspond
 from FetalVolumePDMLib.methods.mesh import Mesh
 from FetalVolumePDMLib.methods.model import ShapeModel
-from FetalVolumePDMLib.options import FEWEST_LIVERS, MOST_LIVERS, ModelOptions
+from FetalVolumePDMLib.options import FEWEST_LIVERS, LIVER, MOST_LIVERS, SOME_ORGAN, FitOptions, ModelOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import map_threads, serial_blas
 from OrganMotionLib.methods.polydata import from_polydata, to_polydata
+
+SCHEMES = {"scheme_1": 1, "scheme_2": 2, "scheme_3": 3}
+MOST_LIVER_MISFIT = 55  # chi-squared against the prior: means of livers give 20 to 50, ellipsoids 60 and lungs over 100
 
 
 def solid(points: np.ndarray, triangles: np.ndarray) -> Mesh:
@@ -50,7 +53,13 @@ def build(livers: Sequence[Mesh], options: ModelOptions, progress: Progress = SI
         shapes, triangles = correspond(livers, dense, progress.part(0, share, "Matching the livers"))
         model = ShapeModel(shapes.astype(np.float32), triangles)
         errors = leave_one_out(model, livers, options, progress.part(share, 1, "Leaving one out"))
-    return replace(model, validation=errors)
+        organ = options.organ or (LIVER if _is_like_a_liver(model.mean) else SOME_ORGAN)
+    return replace(model, validation=errors, organ=organ)
+
+
+def _is_like_a_liver(mean: Mesh) -> bool:
+    _, misfit = pose.search(phantom.prior().target, *mean.sample(400), turns=180)[0]
+    return misfit < MOST_LIVER_MISFIT
 
 
 def leave_one_out(
@@ -61,26 +70,26 @@ def leave_one_out(
         return {}
     rng, parts = np.random.default_rng(options.seed), progress.side_by_side([1] * len(livers))
     drawn = [
-        [[protocol.draw_scheme(liver, scheme, rng) for _ in range(options.poses)] for scheme in (1, 2)]
+        [[protocol.draw_scheme(liver, scheme, rng) for _ in range(options.poses)] for scheme in SCHEMES.values()]
         for liver in livers
     ]
 
     def errors_of(number: int) -> list[list[float | None]]:
-        others, fits = model.without(number), parts[number].parts(2 * options.poses)
+        others, fits = model.without(number), parts[number].parts(len(SCHEMES) * options.poses)
         return [[_error(others, loops, livers[number], next(fits)) for loops in poses] for poses in drawn[number]]
 
-    first, second = map(list, zip(*map_threads(errors_of, range(len(livers))), strict=True))
-    return {"volume_ml": [liver.volume / 1000 for liver in livers], "scheme_1": first, "scheme_2": second}
+    by_scheme = map(list, zip(*map_threads(errors_of, range(len(livers))), strict=True))
+    return {"volume_ml": [liver.volume / 1000 for liver in livers], **dict(zip(SCHEMES, by_scheme, strict=True))}
 
 
 def _error(model: ShapeModel, loops: Sequence[np.ndarray], liver: Mesh, progress: Progress) -> float | None:
     try:
-        fit, _ = pipeline.fit_sections(model, sections.gather(loops), progress=progress)
+        found = estimate.estimate(model, sections.gather(loops), FitOptions(), progress)
     except InputError:
         return None
     finally:
         progress(1)
-    return 100 * (fit.surface.volume / liver.volume - 1)
+    return 100 * (found.surface.volume / liver.volume - 1)
 
 
 def error_table(model: ShapeModel) -> dict[str, np.ndarray]:
@@ -89,7 +98,7 @@ def error_table(model: ShapeModel) -> dict[str, np.ndarray]:
         return {}
     volumes = np.array(model.validation["volume_ml"], float)
     table = {"liver": np.arange(len(volumes)) + 1, "volume_ml": volumes}
-    for scheme in ("scheme_1", "scheme_2"):
+    for scheme in filter(model.validation.__contains__, SCHEMES):
         errors = np.ma.masked_invalid(np.array(model.validation[scheme], float))
         table[f"{scheme}_mean_percent"] = errors.mean(1).filled(np.nan)
         table[f"{scheme}_sd_percent"] = errors.std(1).filled(np.nan)
@@ -98,7 +107,7 @@ def error_table(model: ShapeModel) -> dict[str, np.ndarray]:
 
 def figures(model: ShapeModel) -> ModelFigures:
     tested, refused = {}, 0
-    for scheme in ("scheme_1", "scheme_2") if model.validation else ():
+    for scheme in filter(model.validation.__contains__, SCHEMES):
         errors = np.array(model.validation[scheme], float)
         if len(made := errors[np.isfinite(errors)]):
             tested[scheme] = LeaveOneOut(bias_percent=made.mean(), sd_percent=made.std(), fits=len(made))
@@ -110,5 +119,7 @@ def figures(model: ShapeModel) -> ModelFigures:
         mean_volume_ml=model.with_size[0].volume / 1000,
         scheme_1=tested.get("scheme_1"),
         scheme_2=tested.get("scheme_2"),
+        scheme_3=tested.get("scheme_3"),
+        organ=model.organ,
         refused_fits=refused if model.validation else None,
     )

@@ -29,15 +29,28 @@ def add_contours(loops: Sequence[np.ndarray], name: str = "Contour") -> list[Nod
     return [add_contour(loop, f"{name} {number}") for number, loop in enumerate(loops, 1)]
 
 
+def is_flagged(curve: Node) -> bool:
+    return bool(curve.GetDisplayNode()) and curve.GetDisplayNode().GetSelectedColor() == FLAGGED_COLOUR
+
+
 def flag(curve: Node, disagrees: bool) -> None:
     """Red while it disagrees with the other contours."""
     display = curve.GetDisplayNode()
-    if display and (disagrees or display.GetSelectedColor() == FLAGGED_COLOUR):
+    if display and (disagrees or is_flagged(curve)):
         display.SetSelectedColor(FLAGGED_COLOUR if disagrees else CONTOUR_COLOUR)
 
 
 def add_long_axis(ends: np.ndarray) -> Node:
-    node = markups.add_markups("Line", ends, "Long axis")
+    return _unlabelled(markups.add_markups("Line", ends, "Long axis"))
+
+
+def add_middle(points: np.ndarray) -> Node:
+    node = markups.add_markups("Fiducial", points, "Middle")
+    node.GetDisplayNode().SetPointLabelsVisibility(False)
+    return _unlabelled(node)
+
+
+def _unlabelled(node: Node) -> Node:
     node.GetDisplayNode().SetPropertiesLabelVisibility(False)
     node.GetDisplayNode().SetGlyphScale(1.5)
     return node

@@ -14,6 +14,7 @@ from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import matrix_from, parent_to_world, voxels
 
 CURVE, SEGMENTATION = "vtkMRMLMarkupsCurveNode", "vtkMRMLSegmentationNode"
+ORGAN = "OrganMotion.Organ"  # an attribute of a surface that was read from a named segment
 
 
 def is_drawn(node: Node) -> bool:
@@ -59,17 +60,27 @@ def read_contours(node: Node) -> Callable[[], list[np.ndarray]]:
     return lambda: [loop for mask, own in masks for loop in methods.slices.contours_of(mask, to_world @ own)]
 
 
-def read_liver(node: Node, segment: str) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+def segment_name(node: Node, segment: str, organ: str = "") -> str:
+    """What the chosen segment is called. A node's own name may be the patient's, and says nothing."""
+    if not node.IsA(SEGMENTATION):
+        return node.GetAttribute(ORGAN) or ""
+    return segmentations.segments_of(node)[_segment_key(node, segment, organ)][0]
+
+
+def _segment_key(node: Node, segment: str, organ: str) -> str:
+    named, segmentation = segmentations.segments_of(node), node.GetSegmentation()
+    keys = {(number, segmentation.GetSegment(key).GetLabelValue()): key for number, key in enumerate(named)}
+    return keys[formats.livers.pick_liver({place: named[key][0] for place, key in keys.items()}, segment, organ)]
+
+
+def read_liver(node: Node, segment: str, organ: str = "") -> Callable[[], tuple[np.ndarray, np.ndarray]]:
     """Reads the node now. The function that it returns gives points and triangles, and needs no scene."""
     if node.IsA("vtkMRMLModelNode"):
         mesh = models.mesh_of(node)
         return lambda: mesh
     to_world = parent_to_world(node, "The segmentation")
     if node.IsA(SEGMENTATION):
-        named, segmentation = segmentations.segments_of(node), node.GetSegmentation()
-        keys = {(number, segmentation.GetSegment(key).GetLabelValue()): key for number, key in enumerate(named)}
-        chosen = formats.livers.pick_liver({place: named[key][0] for place, key in keys.items()}, segment)
-        mask, own = segmentations.segment_mask(node, keys[chosen])
+        mask, own = segmentations.segment_mask(node, _segment_key(node, segment, organ))
         return lambda: formats.livers.mask_surface(mask, to_world @ own)
     labels = voxels(node)
     if labels is None or labels.ndim != 3:

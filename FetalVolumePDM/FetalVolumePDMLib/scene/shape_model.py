@@ -8,6 +8,7 @@ import numpy as np
 
 from FetalVolumePDMLib import describe, formats, methods
 from FetalVolumePDMLib.figures import ModelFigures
+from FetalVolumePDMLib.options import SOME_ORGAN
 from FetalVolumePDMLib.scene.results import LIVER_COLOUR
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.options import Options
@@ -31,7 +32,7 @@ class ModelResults(Results[ModelFigures]):
         return describe.model_facts(figures)
 
     def _caution(self, figures: ModelFigures) -> list[str]:
-        return [describe.SYNTHETIC] if figures.synthetic_prior else []
+        return [describe.SYNTHETIC] * figures.synthetic_prior + [describe.UNNAMED] * (figures.organ == SOME_ORGAN)
 
     @property
     def model(self) -> methods.model.ShapeModel:

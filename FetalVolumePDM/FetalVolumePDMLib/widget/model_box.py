@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,10 +27,11 @@ MODE_COLUMNS = {
     "Volume/SD": "{volume_change_percent:+.1f}%",
 }
 ERROR_COLUMNS = {
-    "Liver": "{liver}",
+    "No.": "{liver}",
     "mL": "{volume_ml:.1f}",
     "Scheme 1": "{scheme_1_mean_percent:+.1f} ± {scheme_1_sd_percent:.1f}",
     "Scheme 2": "{scheme_2_mean_percent:+.1f} ± {scheme_2_sd_percent:.1f}",
+    "Scheme 3": "{scheme_3_mean_percent:+.1f} ± {scheme_3_sd_percent:.1f}",
 }
 
 
@@ -107,12 +109,16 @@ class ModelBox:
     def _open_livers(self) -> None:
         if paths := qt.QFileDialog.getOpenFileNames(self._panel.parent, _("Segmentations, label maps or meshes")):
             self._panel.start(
-                lambda: self._panel.logic.load_livers_job(sorted(paths, key=by_numbers), self._ui.segment.text),
+                lambda: self._panel.logic.load_livers_job(
+                    sorted(paths, key=by_numbers), self._ui.segment.text, self._ui.organ.text
+                ),
                 lambda nodes: self._binder.choose("livers", [*self._binder.nodes("livers"), *nodes]),
             )
 
 
 def _fill(table: Any, values: Mapping[str, np.ndarray], columns: Mapping[str, str]) -> None:
+    # A model of version 1 was not tested on scheme 3.
+    columns = {name: pattern for name, pattern in columns.items() if re.findall(r"\w+", pattern)[0] in values}
     rows = [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
     table.visible, table.rowCount, table.columnCount = bool(rows), len(rows), len(columns)
     table.setHorizontalHeaderLabels([_(name) for name in columns])

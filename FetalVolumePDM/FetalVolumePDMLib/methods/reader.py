@@ -1,0 +1,131 @@
+"""Where the reader puts the edge, and what that does to the volume.
+
+Section i is drawn too wide, within its plane, by h + s_i. The habit h holds for a whole drawing, and only repeated
+drawings show it. The scatter s_i is the section's own, and shows where sections cross.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.special import stdtrit
+
+from FetalVolumePDMLib.figures import Z_90, ReaderFigures, VolumeFigures
+from FetalVolumePDMLib.methods.mesh import unit
+from FetalVolumePDMLib.methods.sections import Section
+from FetalVolumePDMLib.options import FitOptions
+from OrganMotionLib.errors import InputError
+
+# In lengths of the organ:
+USUAL_SD = 0.007  # of habit and of scatter: 0.4 mm at 24 weeks, about a pixel. Assumed, not measured on readers
+CROSSING_SD = 0.004  # of one outline at one spot
+MOST_MISS = 0.08  # crossings that lie farther apart are not of the same edge
+LEAST_COSINE = 0.35  # below this an outline only grazes the line where two planes meet
+SCATTER_DOUBT = 0.5  # SD of the logarithm of the scatter's SD, before the crossings are seen
+FEWEST_REPEATS = 3
+MOST_REPEAT_RATIO = 2  # of volumes, among drawings of one organ
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """All in mm."""
+
+    habit_sd: float
+    scatter_sd: float
+    offsets: np.ndarray  # (sections,): the scatter that the crossings show
+    covariance: np.ndarray  # (sections, sections): of the scatter that is left
+    crossings: int
+
+    def volume_sd(self, sensitivity: np.ndarray) -> float:
+        """Of the volume's logarithm. sensitivity: (sections,), its change per mm that each section is drawn wider."""
+        return float(np.sqrt((self.habit_sd * sensitivity.sum()) ** 2 + sensitivity @ self.covariance @ sensitivity))
+
+
+def estimate(sections: Sequence[Section], options: FitOptions, length: float, moved: Sequence[int] = ()) -> Edges:
+    """The posterior of the scatter and of its SD, given the crossings of all sections but those that moved."""
+    habit_sd = USUAL_SD * length if options.edge_sd is None else options.edge_sd
+    scatter_sd = USUAL_SD * length if options.section_sd is None else options.section_sd
+    design, misses = _crossing_equations(sections, length, moved)
+
+    # The habit is integrated out. In the eigenvectors of what remains, the scatter's components are independent.
+    common = habit_sd * design.sum(1)
+    weighted = design - np.outer(common, common @ design) / (1 + common @ common)
+    precisions, vectors = np.linalg.eigh(design.T @ weighted)
+    pulls = misses @ weighted @ vectors
+
+    steps = np.linspace(-3, 3, 25)
+    variances = (scatter_sd * np.exp(SCATTER_DOUBT * steps))[:, None] ** 2
+    shrinkage = 1 + variances * precisions
+    log_posterior = ((pulls**2 * variances / shrinkage - np.log(shrinkage)).sum(1) - steps**2) / 2
+    weights = np.exp(log_posterior - log_posterior.max())
+    # Centred on the given variance, so that this holds unchanged where nothing crosses.
+    variance = float(np.average(variances[:, 0], weights=weights) / np.exp(2 * SCATTER_DOUBT**2))
+
+    covariance = vectors * (variance / (1 + variance * precisions)) @ vectors.T
+    return Edges(habit_sd, np.sqrt(variance), covariance @ vectors @ pulls, covariance, len(misses))
+
+
+def _crossing_equations(
+    sections: Sequence[Section], length: float, moved: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Along the line where two planes meet, their outlines miss by d_i / cos_i - d_j / cos_j.
+
+    d is how much too wide a section is, and cos is between that line and its outline's normal.
+    Returns the design matrix (crossings, sections) and the misses (crossings,), both over their SDs.
+    """
+    rows, misses = [], []
+    still = [number for number in range(len(sections)) if number not in moved]
+    for first, second in combinations(still, 2):
+        line = unit(np.cross(sections[first].normal, sections[second].normal))
+        points, outward = sections[first].crossings(sections[second])
+        other_points, other_outward = sections[second].crossings(sections[first])
+        if not len(other_points):
+            continue
+        other_cosines = other_outward @ line
+        for point, cosine in zip(points, outward @ line, strict=True):
+            apart = np.where(cosine * other_cosines > 0, (point - other_points) @ line, np.inf)
+            partner = np.abs(apart).argmin()
+            if min(abs(cosine), abs(other_cosines[partner])) < LEAST_COSINE or abs(apart[partner]) > MOST_MISS * length:
+                continue
+            row = np.zeros(len(sections))
+            row[first] = 1 / cosine
+            row[second] = -1 / other_cosines[partner]
+            sd = CROSSING_SD * length * np.linalg.norm(row)
+            rows.append(row / sd)
+            misses.append(apart[partner] / sd)
+    return np.reshape(rows, (-1, len(sections))), np.array(misses)
+
+
+def reconciled(sections: Sequence[Section], edges: Edges) -> list[Section]:
+    """Each drawn in by its offset, so that they meet."""
+    return [
+        replace(section, loops=[loop - offset * section.outward(loop) for loop in section.loops])
+        for section, offset in zip(sections, edges.offsets, strict=True)
+    ]
+
+
+def from_repeats(fits: Sequence[VolumeFigures]) -> tuple[float, float]:
+    """The SDs in mm of habit and scatter, from fits to drawings of one organ.
+
+    The scatter is pooled from their crossings, and the habit is the rest of their volumes' spread. That spread is
+    raised by Student's t over z, since it comes from few drawings.
+    """
+    if len(fits) < FEWEST_REPEATS:
+        raise InputError(f"Too few drawings: {len(fits)}. The reader's error takes {FEWEST_REPEATS} or more.")
+    readers: list[ReaderFigures] = [fit.reader for fit in fits if fit.reader]
+    if len(readers) < len(fits):
+        raise InputError("A drawing was fitted by an earlier OrganMotion. Fit it again.")
+    volumes = np.array([fit.volume_ml for fit in fits])
+    if volumes.max() > MOST_REPEAT_RATIO * volumes.min() or len({fit.organ for fit in fits}) > 1:
+        raise InputError("The drawings are not of one organ. Repeat the drawing on one scan.")
+    if np.ptp(volumes) < 1e-6 * volumes[0]:
+        raise InputError("The drawings are copies of each other. Draw each one anew.")
+    sensitivity = np.mean([each.volume_percent_per_mm for each in readers]) / 100
+    spread = np.log(volumes).std(ddof=1) * stdtrit(len(fits) - 1, 0.95) / Z_90 / sensitivity
+    sections = np.mean([fit.sections for fit in fits])
+    scatter_variance = np.mean([each.section_sd_mm**2 for each in readers])
+    habit_variance = max(spread**2 - scatter_variance / sections, 0)
+    return float(np.sqrt(habit_variance)), float(np.sqrt(scatter_variance))

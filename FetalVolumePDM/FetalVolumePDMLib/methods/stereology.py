@@ -1,0 +1,73 @@
+"""A second opinion on the volume that rests on the drawn areas, and hardly on the model's lobes and ridges.
+
+Each spot of a section stands for the slab of space that is nearer to its plane than to any other. Summed over the drawn
+areas, that is Cavalieri's rule for parallel sections, and Pappus's for sections about an axis.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from FetalVolumePDMLib.methods.mesh import Mesh
+from FetalVolumePDMLib.methods.sections import Section
+
+# In lengths of the liver:
+SLAB_REACH = 0.15  # either side of a section; it says little about what lies farther
+BLUR = 0.18  # SD of the smoothing that leaves the bulk, and takes out lobes and ridges
+GRID_POINTS = 41  # across two lengths, for the slabs' thickness
+MOST_SECTIONS = 12  # more leave no room for a second opinion, and their pairs would take long
+
+
+def log_ratio(surface: Mesh, sections: Sequence[Section]) -> float:
+    """ln(slabs of the drawn areas / slabs of a smoothed solid of the fitted volume, cut by the same planes).
+
+    The denominator stands for what the slabs leave out or count twice, which depends on the layout.
+    """
+    if len(sections) > MOST_SECTIONS:
+        return 0
+    length, bulk = surface.length, _smoothed(surface)
+    drawn = fitted = 0.0
+    for section in sections:
+        steps = np.linspace(-length, length, GRID_POINTS)
+        thickness = _thickness(section, sections, steps, SLAB_REACH * length)
+        outline = np.vstack([np.stack([loop, np.roll(loop, -1, 0)], 1) for loop in section.loops])
+        drawn += _integral(thickness, steps, section, outline)
+        fitted += _integral(thickness, steps, section, bulk.cut(section.origin, section.normal).ends)
+    return float(np.log(drawn / fitted)) if drawn > 0 and fitted > 0 else 0
+
+
+def _smoothed(mesh: Mesh) -> Mesh:
+    """By diffusion along the surface; with the centre and the volume that it had."""
+    edge_squared = np.mean(np.sum((mesh.corners - np.roll(mesh.corners, 1, 1)) ** 2, -1))
+    rounds = round(2 * (BLUR * mesh.length) ** 2 / edge_squared)
+    neighbours, points = mesh.neighbours, mesh.points
+    degrees = neighbours.sum(1)[:, None]
+    for _ in range(rounds):
+        points = neighbours @ points / degrees
+    shrunk = mesh.at(points)
+    return mesh.at((points - shrunk.moments[0]) * np.cbrt(mesh.volume / shrunk.volume) + mesh.moments[0])
+
+
+def _thickness(section: Section, sections: Sequence[Section], steps: np.ndarray, reach: float) -> np.ndarray:
+    """(steps, steps) in mm, along the section's two axes."""
+    points = section.origin + steps[:, None, None] * section.axes[0] + steps[:, None] * section.axes[1]
+    above = below = np.full(points.shape[:2], reach)
+    for other in sections:
+        if other is not section:
+            heights = (points - other.origin) @ other.normal
+            receding = np.sign(heights) * (section.normal @ other.normal)
+            above = np.minimum(above, np.abs(heights) / np.maximum(1 - receding, 1e-9))
+            below = np.minimum(below, np.abs(heights) / np.maximum(1 + receding, 1e-9))
+    return above + below
+
+
+def _integral(thickness: np.ndarray, steps: np.ndarray, section: Section, segments: np.ndarray) -> float:
+    """Over the area inside segments (n, end, xyz), by Green's theorem: ∬ t dx dy = ∮ (∫ t dx) dy."""
+    step = steps[1] - steps[0]
+    running = (np.cumsum(thickness, 0) - thickness / 2) * step
+    flat = (segments - section.origin) @ section.axes[:2].T
+    along = ndimage.map_coordinates(running, (flat.mean(1).T - steps[0]) / step, order=1, mode="nearest")
+    return abs(float(along @ (flat[:, 1, 1] - flat[:, 0, 1])))
