@@ -42,13 +42,17 @@ def landmark_file(image):
     return image.with_name(f"{image.stem}_landmarks.csv")
 
 
+def landmarks_of(image):
+    """(n, 3) in LPS."""
+    return np.loadtxt(landmark_file(image), delimiter=",", skiprows=1, usecols=(2, 3, 4))
+
+
 def landmark_errors(field, fixed, moving):
     """Of an ITK displacement field, by ITK."""
     transform = sitk.DisplacementFieldTransform(sitk.Cast(field, sitk.sitkVectorFloat64))
-    start, end = (
-        np.loadtxt(landmark_file(path), delimiter=",", skiprows=1, usecols=(2, 3, 4)) for path in (fixed, moving)
+    return np.linalg.norm(
+        [transform.TransformPoint(point) for point in landmarks_of(fixed)] - landmarks_of(moving), axis=1
     )
-    return np.linalg.norm([transform.TransformPoint(point) for point in start] - end, axis=1)
 
 
 def plain_partition(tensor, count=4, truncation=4):

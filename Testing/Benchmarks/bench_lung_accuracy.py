@@ -1,53 +1,99 @@
-"""Registration against real landmarks; regions and marker advice against the phantoms' own motion."""
+"""Registration against real landmarks; volumes, regions and marker advice against the phantoms' own motion."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import SimpleITK as sitk
-from scipy.spatial import Delaunay
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
-from harness import PHANTOM, REAL, Row, command_line
-from lung_cases import landmark_errors, landmark_file, liver_pairs, plain_partition, subject, true_tensor
-from LungParcellationLib.methods import advice, body, kmeans, motion, parcellation, pet, phantom, skin
-from LungParcellationLib.options import MarkerOptions, ParcellationOptions, PetOptions
+from harness import PHANTOM, REAL, Row
+from lung_cases import (
+    LPS,
+    itv_scores,
+    landmarks_of,
+    liver_pairs,
+    plain_partition,
+    popi_landmarks,
+    random_cohort,
+    sphere,
+    subject,
+    true_path,
+    true_tensor,
+)
+from LungParcellationLib.formats.scans import read_gates
+from LungParcellationLib.methods import advice, body, breath, clustering, motion, pair, parcellation, pet, phantom, skin
+from LungParcellationLib.methods.targets import Target
+from LungParcellationLib.options import MarkerOptions, MotionOptions, ParcellationOptions, PetOptions, RegisterOptions
+from OrganMotionLib.methods.geometry import Volume, transformed
 from OrganMotionLib.methods.parallel import serial_blas
-from OrganMotionLib.methods.registration import jacobian
+from OrganMotionLib.methods.trajectory import Trajectory
+from shared import data
 
-VOXEL_MM = 3.0
-
-
-def folded_in_liver(field, fixed):
-    """The liver is the hull of its landmarks."""
-    rows = np.loadtxt(landmark_file(fixed), str, delimiter=",", skiprows=1)
-    corners = [
-        field.TransformPhysicalPointToContinuousIndex(row[2:].astype(float)) for row in rows if row[1] == "liver"
-    ]
-    along_axes = sitk.GetArrayFromImage(field) @ np.reshape(field.GetDirection(), (3, 3))
-    growth = jacobian(np.moveaxis(along_axes, -1, 0)[::-1], field.GetSpacing()[::-1])
-    return 100 * np.mean(growth[Delaunay(corners).find_simplex(np.indices(growth.shape).T[..., ::-1]).T >= 0] <= 0)
+VOXEL_MM = 4.0
 
 
-def measure_landmarks():
-    for method in ("sliding", "demons"):
-        errors, liver, torso = [], [], []
-        for fixed, moving in liver_pairs():
-            run = command_line("register", fixed, moving, "--method", method)
-            field = sitk.ReadImage(run.out / "field.nrrd")
-            errors.append(landmark_errors(field, fixed, moving))
-            liver.append(folded_in_liver(field, fixed))
-            torso.append(run.summary["folded_percent"])
-        mean, each = np.concatenate(errors).mean(), ", ".join(f"{pair.mean():.2f}" for pair in errors)
-        folds = f"at most {max(liver):.3f}% of the liver and {max(torso):.3f}% of the torso"
-        if method == "sliding":
-            yield Row("Landmark error, four liver pairs", REAL, f"{mean:.3f} mm ({each})", "≤ 1.5 mm", mean <= 1.5)
-            yield Row("Folded voxels", REAL, folds, "under 0.1% inside organs", max(liver) < 0.1)
-        else:
-            yield Row("The same with `--method demons`", REAL, f"{mean:.2f} mm ({each}); folded {folds}")
+def measure_popi():
+    truth = popi_landmarks()
+    targets = [Target(str(number), point) for number, point in enumerate(truth[6])]
+    gates = read_gates([data("popi-4dct") / "dicom"])
+    paths = breath.study_breath(subject(gates), targets, MotionOptions(target_gate=6)).paths
+    errors = np.delete(
+        np.linalg.norm(np.array([path.positions for path in paths]).swapaxes(0, 1) - truth, axis=2), 6, 0
+    )
+    measured = f"{errors.mean():.2f} mm ({errors.mean(1).min():.2f}–{errors.mean(1).max():.2f} by gate)"
+    yield Row("POPI, 40 landmarks from gate 60 to the other nine", REAL, measured, "≤ 1.2 mm", errors.mean() <= 1.2)
+    experts = [Trajectory("", path, np.ones(len(path))) for path in truth.swapaxes(0, 1)]
+    own, theirs = (np.mean([path.figures().travel_3d_mm for path in each]) for each in (paths, experts))
+    measured = f"{own:.2f} mm against {theirs:.2f} mm: {own / theirs - 1:+.0%}"
+    yield Row("Their mean travel", REAL, measured, "within 10%", abs(own / theirs - 1) <= 0.1)
+
+
+def liver_error(paths, turn=(0, 0, 0), shift=(0, 0, 0), is_resampled=False):
+    """The moving image is put elsewhere by its header, or turned on its own voxels."""
+    fixed, moving = (read_gates([path])[0] for path in paths)
+    pose, centre = np.eye(4), np.mean(moving.grid.bounds, 0)
+    pose[:3, :3] = Rotation.from_rotvec(turn, degrees=True).as_matrix()
+    pose[:3, 3] = centre - pose[:3, :3] @ centre + shift
+    posed = Volume(moving.values, pose @ moving.ijk_to_ras)
+    if is_resampled:
+        values = ndimage.map_coordinates(moving.values.astype(np.float32), posed.grid.places(moving.grid.points()))
+        posed = Volume(values, moving.ijk_to_ras)
+    start, end = (landmarks_of(path) * LPS for path in paths)
+    return pair.register_pair(fixed, posed, RegisterOptions(), (start, transformed(pose, end))).figures.landmarks
+
+
+def measure_liver():
+    pairs = liver_pairs()
+    plain = np.array([liver_error(paths).landmark_error_mm for paths in pairs])
+    for name, own in (("18", plain[:2]), ("19", plain[2:])):
+        measured = f"{own.mean():.2f} mm ({own[0]:.2f}, {own[1]:.2f})"
+        yield Row(f"Liver MR {name}, landmark error", REAL, measured, "≤ 1.4 mm", own.mean() <= 1.4)
+    for words, change in (
+        ("another origin and a turn of 10° in the header", {"turn": (0, 6, 8), "shift": (90, -70, 430)}),
+        ("the voxels turned by 10° in the slices", {"turn": (10, 0, 0), "is_resampled": True}),
+    ):
+        worst = np.max([liver_error(paths, **change).landmark_error_mm for paths in pairs] - plain)
+        yield Row(f"The same with {words}", REAL, f"at most {worst:+.2f} mm", "within 0.2 mm", worst <= 0.2)
+
+
+def measure_itv():
+    for seed, voxel, diameter, depth, gate in ((21, 2.5, 20, 25, 0), (22, 2.0, 16, 15, 3), (23, 3.0, 32, 30, 5)):
+        torso = replace(phantom.patient(voxel, seed), tumour_mm=diameter, depth=depth, gates=10, view=(-70, 100))
+        path = true_path(torso)
+        target = Target.segment("1", Volume(sphere(torso.grid, path[gate], diameter), torso.grid.ijk_to_ras))
+        found = breath.study_breath(subject(torso.scan()), [target], MotionOptions(target_gate=gate))
+        itv = np.zeros(torso.grid.shape, bool)
+        itv[found.carried[0].box] = found.carried[0].whole_breath
+        held, excess = itv_scores(itv, torso.grid, path, diameter)
+        what = f"ITV of a {diameter} mm lesion that travels {np.ptp(path[:, 2]):.0f} mm, in {voxel:g} mm voxels"
+        measured = f"holds {held:.1%}; {excess:.1%} larger"
+        yield Row(what, PHANTOM, measured, "≥ 99%; ≤ 15%", held >= 0.99 and excess <= 0.15)
 
 
 @cache
-def cohort_result():
-    torsos = phantom.cohort(VOXEL_MM)
+def cohort_result(seed=0):
+    torsos = random_cohort(seed, VOXEL_MM) if seed else phantom.cohort(VOXEL_MM)
     return torsos, parcellation.parcellate([subject(torso.scan()) for torso in torsos], ParcellationOptions())
 
 
@@ -55,12 +101,12 @@ def measure_regions():
     torsos, found = cohort_result()
     figures = found.figures
     truth = true_tensor(torsos, figures.exhale_gate, figures.reference_subject - 1, found.template.body)
-    indices = kmeans.jaccard(found.template.regions - 1, plain_partition(truth), 4)
-    measured, least = ", ".join(f"{index:.3f}" for index in indices), figures.least_jaccard_subjects
+    indices = clustering.jaccard(found.template.regions - 1, plain_partition(truth), 4)
+    measured = ", ".join(f"{index:.3f}" for index in indices)
     yield Row("Jaccard of each region against the true motion's", PHANTOM, measured, "≥ 0.85", indices.min() >= 0.85)
-    each = np.min([found.tables["jaccard_subjects"][f"region_{number}"] for number in (1, 2, 3, 4)], 0)
-    measured = f"{least:.3f} (by subject: {', '.join(f'{index:.2f}' for index in each)})"
-    yield Row("Least Jaccard, leaving one out", PHANTOM, measured, "≥ 0.85", least >= 0.85)
+    least = [cohort_result(seed)[1].figures.least_jaccard_subjects for seed in range(5)]
+    measured = ", ".join(f"{index:.2f}" for index in least)
+    yield Row("Least Jaccard, leaving one out, in five cohorts", PHANTOM, measured, "≥ 0.85", min(least) >= 0.85)
 
 
 def measure_advice():
@@ -69,14 +115,15 @@ def measure_advice():
     with serial_blas():
         image = patient.image(0)
         torso = body.find_body(image)
-        advised = advice.advise(template, image, patient.lesions, MarkerOptions(sites=1)).sites
+        advised = advice.advise(template, [image], patient.lesions, MarkerOptions(sites=1)).sites
         surface = skin.find_skin(torso)
         front = surface.points[surface.normals[:, 1] > 0.7]
         rivals = front[np.unique(front[:, [0, 2]] // [60, 20], axis=0, return_index=True)[1]]
         points = np.vstack([np.column_stack([advised[axis] for axis in "ras"]), rivals])
         sites = {str(number): point for number, point in enumerate(points)}
         truth = motion.Motion(torso, patient.true_fields(torso.grid, 0), 0)
-        recovery = pet.simulate(truth, patient.lesions, sites, PetOptions(counts=100_000)).recovery
+        paths = [Trajectory(str(n + 1), true_path(patient, n), np.ones(patient.gates)) for n in range(2)]
+        recovery = pet.simulate(truth, paths, sites, PetOptions(counts=100_000)).recovery
     for number, name in enumerate(("low", "high")):
         values = np.array([recovery[site][number] for site in sites])
         loss, worst = 1 - values[number] / values.max(), 1 - values.min() / values.max()

@@ -1,4 +1,4 @@
-"""A large cohort from the command line: time, memory, and resuming after a kill."""
+"""A full-size scan and a large cohort from the command line: time, memory, and resuming after a kill."""
 
 import resource
 import subprocess
@@ -9,15 +9,44 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
-from harness import PHANTOM, Row, command_line
-from lung_cases import write_gates
+import lung_peers
+from harness import PHANTOM, SEMI_SIMULATED, Row, command_line, timed
+from lung_cases import popi_landmarks, sphere, to_image, write_gates
+from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.methods import phantom
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.registration import resize
+from shared import data
 
 SHAPE, GATES, FEW, MANY = (100, 256, 256), 10, 5, 20
+
+
+def write_full_size(folder):
+    """POPI enlarged to a scanner's voxels, with noise, and a tumour's outline at one of its landmarks."""
+    gates, shape = read_gates([data("popi-4dct") / "dicom"]), (140, 512, 512)
+    grid, noise = gates[0].grid.resized(shape), np.random.default_rng(0).integers(0, 40, shape, np.int16)
+    enlarged = (resize(gate.values, shape).astype(np.int16) + np.roll(noise, n, 0) for n, gate in enumerate(gates))
+    write_gates(folder / "gates", (Volume(values, grid.ijk_to_ras) for values in enlarged))
+    outline = sphere(grid, popi_landmarks()[6, 0].astype(np.float32), 30).astype(np.uint8)
+    sitk.WriteImage(to_image(Volume(outline, grid.ijk_to_ras)), folder / "tumour.nrrd", useCompression=True)
+
+
+def measure_full_size():
+    with tempfile.TemporaryDirectory() as scratch:
+        write_full_size(folder := Path(scratch))
+        inputs = folder / "gates", "--target", folder / "tumour.nrrd", "--target-gate", 6, "--cache", folder / "cache"
+        run, peer = command_line("motion", *inputs), 0
+        for gate in (1, 3):
+            images = (sitk.ReadImage(folder / "gates" / f"gate{n}.nrrd", sitk.sitkFloat32) for n in (6, gate))
+            peer += timed(lung_peers.elastix(*images), 1)[0]
+    measured = (
+        f"{run.seconds:.0f} s and {run.peak_bytes / 1e9:.2f} GB, with all files; elastix on two pairs {peer:.0f} s"
+    )
+    met = run.seconds <= peer and run.peak_bytes < 4e9
+    yield Row("`motion` on ten gates of 512×512×140", SEMI_SIMULATED, measured, "no slower; under 4 GB", met)
 
 
 def write_cohort(folder):
@@ -51,7 +80,7 @@ def measure_cohort():
 
         arguments, started = ["parcellate", *subjects, "--cache", cache := folder / "many"], time.perf_counter()
         with subprocess.Popen([sys.executable, "-m", "organmotion", *arguments, "--out", folder / "out"]) as stopped:
-            while len(entries(cache)) < 22 and stopped.poll() is None:
+            while len(entries(cache)) < 8 and stopped.poll() is None:
                 time.sleep(0.2)
             stopped.kill()
         before, many = entries(cache), command_line(*arguments)

@@ -5,8 +5,9 @@ from scipy.spatial.transform import Rotation
 
 from OrganMotionLib.errors import Cancelled, InputError
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.geometry import Volume
-from OrganMotionLib.methods.registration import Sampler, invert, jacobian, register, resize, warp
+from OrganMotionLib.methods.geometry import Volume, transformed
+from OrganMotionLib.methods.registration import Sampler, invert, jacobian, quality, register, resize, warp
+from OrganMotionLib.methods.registration.rigid import fit_rigid
 
 SHAPE, SPACING = (40, 56, 48), np.array([3.0, 2.0, 2.5])
 MILLIMETRES = np.indices(SHAPE) * SPACING[:, None, None, None]
@@ -86,6 +87,38 @@ def test_a_slip_of_20_mm_is_followed_on_both_sides():
         image[:, 20:] += 0.3 * np.clip(edge - np.arange(SHAPE[0]), 0, 1)[:, None, None]
     errors = error(found(fixed, moving), truth)[6:28]
     assert errors[:, :16].mean() < 0.5 and errors[:, 24:].mean() < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rigid_start_is_found_whatever_the_origin_and_in_part_of_the_view(seed):
+    random, pose = np.random.default_rng(seed), np.eye(4)
+    pose[:3, :3] = Rotation.from_rotvec(random.uniform(-8, 8, 3), degrees=True).as_matrix()
+    pose[:3, 3] = random.uniform(-500, 500, 3)
+    image = placed(pair(0, seed)[1] + 3 * ndimage.gaussian_filter(random.normal(size=SHAPE), 10 / SPACING))
+    box = np.s_[8:40, 0:46, 5:48]
+    moving = Volume(2 * image.values[box] + 1, pose @ image.grid.cropped(box).ijk_to_ras)
+    start, points = fit_rigid(image, moving), image.grid.points()[14:-6, 6:40, 11:-6]
+    assert np.abs(transformed(start, points) - transformed(pose, points)).max() < 1.5
+    field = register(image, moving, start=start)
+    assert np.linalg.norm(points + field.at(points) - transformed(pose, points), axis=-1).mean() < 0.15
+
+
+def test_wall_is_found_when_the_start_has_followed_the_organ():
+    truth, start = np.zeros((3, *SHAPE)), np.eye(4)
+    truth[0, :, 16:] = 24
+    start[:3, 3] = 24 * AXES[:, 0]
+    errors = error(found(*pair(truth), start=start), truth)[4:28]
+    assert errors[:, :12].mean() < 0.5 and errors[:, 20:].mean() < 0.5
+
+
+def test_quality_tells_a_true_field_from_a_wrong_one():
+    fixed, moving = map(placed, pair(truth := bulge(0)))
+    field, everywhere = in_ras(truth), placed(np.ones(SHAPE))
+    right, wrong = (quality.match_of(fixed, moving, in_ras(way * truth)) for way in (1, -1))
+    assert right.correlation(everywhere) > 0.98 and wrong.correlation(everywhere) < 0.6
+    assert np.nanmax(quality.inverse_consistency(field, invert(field))[INNER]) < 0.05
+    shifted = placed(invert(field).values + np.array([0, 2, 0]))
+    np.testing.assert_allclose(quality.inverse_consistency(field, shifted)[INNER], 2, atol=0.05)
 
 
 def test_other_modality_is_matched():

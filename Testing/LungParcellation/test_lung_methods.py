@@ -99,6 +99,18 @@ def test_torso_is_the_phantoms_without_its_couch(patient):
     assert skin.normals[skin.points[:, 1].argmax(), 1] > 0.95
 
 
+def test_haze_and_the_bright_rim_of_a_cone_beam_do_not_join_the_couch_to_the_torso(patient):
+    grid = Grid.centred((72, 72, 30), 6)
+    x, y, z = np.moveaxis(grid.points(), -1, 0)
+    radius, clear = np.hypot(x, y), PATIENT.image(0, grid).values / 1000 + 1
+    hazy = np.maximum(clear, 0.3 * (radius / 200) ** 2 + 0.15 * (y < -90) + 0.5 * (radius > 209))
+    is_shown = radius < np.minimum(215, 8 * (100 - np.abs(z)))
+    found = body.find_body(Volume((0.02 * hazy * is_shown).astype(np.float32), grid.ijk_to_ras))
+    inside = found.grid.points()[found.torso]
+    assert patient.grid.sample(patient.torso, inside).mean() > 0.97 and inside[:, 1].min() > -104
+    assert (grid.sample(is_shown, inside) > 0.5).all() and found.has_lungs
+
+
 def test_real_couch_is_left_out_and_real_exhale_is_found():
     thorax = body.find_body(read_gates([data("thorax-ct")])[0])
     widths = thorax.torso.sum(2).max(0)

@@ -11,7 +11,7 @@ from LungParcellationLib.options import MotionOptions, PetOptions
 from LungParcellationLib.scene import segments
 from LungParcellationLib.scene.scans import add_scan, read_volume
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.registration.cycle import smooth_in_time
 from OrganMotionLib.scene import host, markups, sequences
 from OrganMotionLib.scene.segmentations import segment_mask
@@ -130,6 +130,15 @@ def test_small_tumour_on_the_chest_wall_is_followed_in_the_scans_own_voxels():
     (followed,) = targets.follow(images, whole, [targets.Target("a", path[0])], 0, MotionOptions())
     error = np.linalg.norm(followed.path.positions[1] - path[1])
     assert error < 1 and np.linalg.norm(path[0] + whole.at(path[:1])[1, 0] - path[1]) > 2 * error
+
+
+def test_the_still_edge_of_a_cone_beams_view_does_not_hold_the_organs_back():
+    torso, grid = replace(phantom.patient(), gates=2, lag=0), Grid.centred((64, 64, 30), 6)
+    x, y, z = np.moveaxis(grid.points(), -1, 0)
+    is_shown = np.hypot(x, y) < np.minimum(190, 8 * (85 - np.abs(z)))
+    scan = [Volume((torso.image(gate, grid).values + 1030.0) * is_shown, grid.ijk_to_ras) for gate in (0, 1)]
+    start, end = (torso.position(np.array([[50.0, 0, -50], [-60, 0, 60]]), phase) for phase in (0, 0.5))
+    np.testing.assert_allclose(motion.estimate_motion(subject(scan), MotionOptions()).at(start)[1], end - start, atol=2)
 
 
 def test_oblique_grid_gives_the_same_path(coarse):

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from LungParcellationLib.methods.view import in_view
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
@@ -18,6 +19,7 @@ MOST_VOXELS = 4_000_000
 AIR_HU = -1024  # scanners pad the corners with less
 TISSUE_SHARE = 0.4  # of the way from air to the usual tissue
 WALL_SHARE = 0.27  # lower, since MR shows muscle dark
+X_RAY_WALL_SHARE = 0.55  # above the haze of a cone beam, which would join the couch to the back
 THINNEST_MM = 10  # couch shells, blankets and leads are thinner
 WIDEST_GAP_MM = 14  # in a body wall, where MR shows ribs and muscle dark
 MARGIN_MM = 16  # around the torso, for the skin to move into
@@ -51,13 +53,14 @@ def analysis_grid(volume: Volume, voxel: float | None = None) -> Grid:
     return Grid.within(low, high, max(voxel, (np.prod(high - low) / MOST_VOXELS) ** (1 / 3)))
 
 
-def tissue_share(image: np.ndarray) -> np.ndarray:
+def tissue_share(image: np.ndarray, is_x_ray: bool = False) -> np.ndarray:
     """0 in air and 1 in the usual tissue, whatever the image's unit."""
     values = np.maximum(image.ravel()[:: image.size // 100_000 * 2 + 1], AIR_HU)
     air, bright = np.percentile(values, (2, 99.5))
     if bright <= air:
         return np.zeros_like(image)
-    tissue = air + 0.3 * (bright - air)
+    # In MR, fat is far brighter than the usual tissue. In a cone beam, a low start would settle on the haze.
+    tissue = air + (0.8 if is_x_ray else 0.3) * (bright - air)
     for _ in range(5):
         tissue = np.median(values[values > air + TISSUE_SHARE * (tissue - air)])
     return ((np.maximum(image, AIR_HU) - air) / (tissue - air)).astype(np.float32)
@@ -69,10 +72,12 @@ def floored_at_air(volume: Volume) -> Volume:
 
 def find_body(volume: Volume, voxel: float | None = None, progress: Progress = SILENT) -> Body:
     grid = analysis_grid(volume, voxel)
-    image, seen, step = np.maximum(volume.on(grid).values, AIR_HU), volume.grid.holds(grid.points()), grid.voxel_mm
+    image, seen, step = np.maximum(volume.on(grid).values, AIR_HU), in_view(volume, grid), grid.voxel_mm
     progress(0.3)
-    share = smooth(tissue_share(image), (0.5,) * 3)
-    tissue = share > WALL_SHARE
+    is_padding = volume.grid.holds(grid.points()) & ~seen
+    is_x_ray = is_padding.any() or image.min() < 0  # MR has neither
+    share = smooth(tissue_share(image, is_x_ray), (0.5,) * 3)
+    tissue = (share > (X_RAY_WALL_SHARE if is_x_ray else WALL_SHARE)) & ~is_padding
     solid = _without_couch(_in_slices(tissue, cv2.MORPH_OPEN, THINNEST_MM / step))
     if (core := _largest_part(solid & seen)).sum() < 100:
         raise InputError("No torso was found in an image. Choose a CT or MR scan of the chest or abdomen.")

@@ -37,6 +37,16 @@ def box_around(grid: Grid, points: np.ndarray, margin_mm: float) -> Box:
     return tuple(slice(int(start), int(stop)) for start, stop in zip(low, high, strict=True))
 
 
+def coarsened(own: Grid, most_voxels: int) -> Grid:
+    """The same box in no more voxels than this. Thick slices stay as they are for as long as they can."""
+    grid = own
+    voxel = own.voxel_mm
+    while np.prod(grid.shape) > most_voxels:
+        voxel *= 1.05
+        grid = own.with_voxel(np.maximum(own.spacing, voxel))
+    return grid
+
+
 def cropped(volume: Volume, box: Box) -> Volume:
     return Volume(volume.values[box], volume.grid.cropped(box).ijk_to_ras)
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from LungParcellationLib.figures import MotionFigures
 from LungParcellationLib.methods import checks
-from LungParcellationLib.methods.body import Body, find_body, find_exhale, floored_at_air
+from LungParcellationLib.methods.body import Body, find_body, find_exhale, floored_at_air, nearest_within
 from LungParcellationLib.methods.gates import breathing_states, goes_one_way, order_check, summaries_among
-from LungParcellationLib.methods.images import box_around, check_image
+from LungParcellationLib.methods.images import box_around, check_image, coarsened, corners, cropped, on_one_grid
 from LungParcellationLib.methods.ready import PointMap, given_fields
+from LungParcellationLib.methods.view import in_view
 from LungParcellationLib.options import ScanOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
@@ -122,13 +123,23 @@ def estimate_motion(
     body = find_body(gates[exhale], options.spacing, progress.part(0.15, 0.17))
     order = np.roll(np.arange(len(gates)), -exhale).tolist()
     gates = [gates[number] for number in order]
-    working = _working_grid(body, gates[0])
+    box = box_around(gates[0].grid, corners(body.grid), 0)
+    working = coarsened(gates[0].grid.cropped(box), WORKING_VOXELS)
+
+    def compared(gate: Volume) -> Volume:
+        (own,) = on_one_grid([gate], gates[0].grid)
+        return floored_at_air(cropped(own, box)).resized(working.shape)
+
     with serial_blas():
-        images = map_threads(lambda gate: floored_at_air(gate.on(working)), gates, progress.part(0.17, 0.2))
+        images = map_threads(compared, gates, progress.part(0.17, 0.2))
+        seen = _in_all_views(gates, working)
+        if not seen.all():  # the edge of the view stands still, and would hold the organs back
+            nearest = nearest_within(seen)
+            images = [Volume(image.values[nearest], image.ijk_to_ras) for image in images]
         if subject.transforms:
             fields = given_fields(gates, [subject.transforms[n] for n in order], body, progress.part(0.2, 0.85))
         else:
-            fields = _registered_fields(gates, images, body, options, recall, progress.part(0.2, 0.85))
+            fields = _registered_fields(images, seen, body, options, recall, progress.part(0.2, 0.85))
         compared_mm = 0.0 if subject.transforms else working.voxel_mm
         motion = Motion(body, np.array([np.zeros_like(fields[0]), *fields]), exhale, compared_mm)
         if motion.figures.motion_mm < LEAST_MOTION_MM:
@@ -152,22 +163,20 @@ def _check(gates: Sequence[Volume], subject: Subject, exhale: int, progress: Pro
         raise InputError(f"Gate {summaries[0]} is an average or a MIP of the others. Leave it out.")
 
 
-def _working_grid(body: Body, gate: Volume) -> Grid:
-    budget = (1000 * body.grid.voxel_ml * body.torso.size / WORKING_VOXELS) ** (1 / 3)
-    return body.grid.with_voxel(max(budget, min(gate.grid.voxel_mm, body.grid.voxel_mm)))
+def _in_all_views(gates: Sequence[Volume], grid: Grid) -> np.ndarray:
+    others = [gate.grid.holds(grid.points()) for gate in gates if not gate.grid.equals(gates[0].grid)]
+    return np.logical_and.reduce([in_view(gates[0], grid), *others])
 
 
 def _registered_fields(
-    gates: Sequence[Volume],
     images: Sequence[Volume],
+    seen: np.ndarray,
     body: Body,
     options: ScanOptions,
     recall: Recall,
     progress: Progress,
 ) -> np.ndarray:
     def compute() -> np.ndarray:
-        points = images[0].grid.points()
-        seen = np.logical_and.reduce([gate.grid.holds(points) for gate in gates])
         fields = register_gates(
             images[0],
             images[1:],
@@ -176,7 +185,7 @@ def _registered_fields(
             weight=None if seen.all() else seen,
             progress=progress,
         )
-        return np.array([each.on(body.grid).values for each in fields], np.float16)
+        return np.array([each.at(body.grid.points()) for each in fields], np.float16)
 
     placements = [images[0].ijk_to_ras, body.grid.ijk_to_ras, body.grid.shape]
     return recall([*(image.values for image in images), *placements, options.method, options.smoothness], compute)
@@ -203,7 +212,7 @@ def _verified(
             back = register(
                 images[worst], images[0], method=options.method, smoothness=options.smoothness, progress=part
             )
-            return back.on(motion.body.grid).values.astype(np.float16)
+            return back.at(motion.body.grid.points()).astype(np.float16)
 
         inputs = [images[worst].values, images[0].values, images[0].ijk_to_ras, placement, torso.grid.shape]
         backward = Volume(recall([*inputs, options.method, options.smoothness], compute), placement)

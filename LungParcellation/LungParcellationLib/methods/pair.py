@@ -9,13 +9,13 @@ from scipy.spatial.transform import Rotation
 from LungParcellationLib.figures import LandmarkFigures, MatchFigures, QualityFigures, RegistrationFigures, RigidFigures
 from LungParcellationLib.methods import checks
 from LungParcellationLib.methods.body import find_body, floored_at_air, solid_part
-from LungParcellationLib.methods.images import check_image
+from LungParcellationLib.methods.images import check_image, coarsened
 from LungParcellationLib.methods.matching import match_bodies
 from LungParcellationLib.options import RegisterOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.geometry import Grid, Volume, transformed
+from OrganMotionLib.methods.geometry import Volume, transformed
 from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration import jacobian, quality, register, warp
 from OrganMotionLib.methods.registration.rigid import fit_rigid
@@ -58,12 +58,12 @@ def register_pair(
 ) -> Registration:
     check_image(fixed)
     check_image(moving)
-    grid = _field_grid(fixed.grid)
+    grid = coarsened(fixed.grid, MOST_FIELD_VOXELS)
     if landmarks is not None and not grid.holds(landmarks[0]).all():
         raise InputError("A fixed landmark lies outside the fixed image. Check that its coordinates are LPS or RAS.")
-    target = fixed.resized(grid.shape)
-    source = moving.resized(_field_grid(moving.grid).shape)
-    images = floored_at_air(target), floored_at_air(source)
+    target = floored_at_air(fixed).resized(grid.shape)
+    source = floored_at_air(moving).resized(coarsened(moving.grid, MOST_FIELD_VOXELS).shape)
+    images = target, source
     between = _between_subjects if options.between == "subjects" else between_gates
     found = between(*images, options, progress.part(0.05, 0.85, "Registering"))
     field = found.forward
@@ -135,15 +135,6 @@ def _between_subjects(fixed: Volume, moving: Volume, _options: RegisterOptions, 
     forward = Volume(there.field.at(fixed.grid.points()), fixed.ijk_to_ras)
     fit = there.figures()
     return TwoWays(forward, back.field, None, fit, there.checks(fit))
-
-
-def _field_grid(own: Grid) -> Grid:
-    grid = own
-    voxel = own.voxel_mm
-    while np.prod(grid.shape) > MOST_FIELD_VOXELS:
-        voxel *= 1.1
-        grid = own.with_voxel(np.maximum(own.spacing, voxel))
-    return grid
 
 
 def _rigid_figures(start: np.ndarray, centre: np.ndarray) -> RigidFigures:

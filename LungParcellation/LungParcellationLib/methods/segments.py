@@ -6,18 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from LungParcellationLib.methods.body import AROUND, nearest_within
+from LungParcellationLib.methods.body import nearest_within
 from LungParcellationLib.methods.images import Box, box_around, corners, cropped
 from LungParcellationLib.methods.targets import Followed, Target
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
-from OrganMotionLib.methods.registration import smooth
+from OrganMotionLib.methods.registration import Sampler, smooth
 
 STAIRCASE_VOXELS = 0.6  # a Gaussian of this width takes the steps out of a segment's surface
-ALLOWANCE_MM = 0.4  # by which the volume is widened, for the errors of registration and of whole voxels
-ALLOWANCE_SHARE = 0.025  # of the radius, at most: more would swell a small tumour by over a tenth
+ALLOWANCE_MM = 0.8  # by which the volume is widened, for the errors of registration and of whole voxels
+MOST_GROWTH = 0.15  # of the volume, by that allowance: it would swell a small tumour by far more
 LONGEST_STEP_MM = 2.5  # between two places of the sweep
 INVERSE_STEPS = 6
+VOLUME_PROBES = 300_000
+CLEAR = 0.02  # of the level: keeps each given voxel on its own side of the surface
 PADDING = 3  # voxels
 CLEAR_SEPARATION = 2.0  # standard deviations between a segment and its rim, at which it outlines something
 
@@ -60,10 +62,9 @@ def gate_outlined(gates: Sequence[Volume], targets: Sequence[Target], usual: int
 
 def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], progress: Progress) -> Carried:
     """`window` lists neighbouring gates. A tumour also passes every place between two of them."""
-    level = _level_set(mask)
     radius = np.cbrt(1000 * mask.grid.voxel_ml * mask.values.sum() * 3 / (4 * np.pi))
-    steps = (min(ALLOWANCE_MM, ALLOWANCE_SHARE * radius) * AROUND).astype(np.float32)
-    widened = Volume(np.max([level.at(level.grid.points() + step) for step in steps], 0), level.ijk_to_ras)
+    level = _level_set(mask, 0)
+    widened = _level_set(mask, min(3 * ALLOWANCE_MM / radius, MOST_GROWTH))
     grid = followed.grid
     inside = level.at(grid.points())
     # What lies around the segment may slide past it, and must not tear it.
@@ -103,9 +104,11 @@ def _padded(mask: Volume) -> Volume:
     return Volume(np.pad(mask.values, PADDING), mask.grid.cropped(box).ijk_to_ras)
 
 
-def _level_set(mask: Volume) -> Volume:
-    """Positive in the segment's own voxels and negative in all others, and smooth as far as that allows."""
+def _level_set(mask: Volume, growth: float) -> Volume:
+    """Positive within a smooth surface around all the segment's voxels, whose volume is theirs times 1 + `growth`."""
     padded = _padded(mask)
     blurred = smooth(padded.values, (STAIRCASE_VOXELS,) * 3)
-    level = blurred - np.quantile(blurred, 1 - padded.values.mean())
-    return Volume(np.where(padded.values, np.maximum(level, 0.02), np.minimum(level, -0.02)), padded.ijk_to_ras)
+    anywhere = np.random.default_rng(0).uniform(-0.5, np.subtract(blurred.shape, 0.5), (VOLUME_PROBES, 3))
+    level = blurred - np.quantile(Sampler(blurred)(anywhere.T), max(1 - padded.values.mean() * (1 + growth), 0))
+    outside = level if growth else np.minimum(level, -CLEAR)
+    return Volume(np.where(padded.values, np.maximum(level, CLEAR), outside), padded.ijk_to_ras)

@@ -55,8 +55,8 @@ def _rest() -> np.ndarray:
 class Estimate:
     """What one level hands to the next: fields (3, k, j, i) in mm, on any grid over the box."""
 
-    from_rest: np.ndarray = field(default_factory=_rest)  # a rival that the coarse levels have not dragged along
     field: np.ndarray = field(default_factory=_rest)
+    rivals: tuple[np.ndarray, ...] = ()  # other motions, which the coarse levels have not dragged along
 
 
 @dataclass

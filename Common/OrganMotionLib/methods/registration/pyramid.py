@@ -14,12 +14,14 @@ from OrganMotionLib.methods.parallel import map_threads, serial_blas
 from OrganMotionLib.methods.registration.cycle import smooth_in_time
 from OrganMotionLib.methods.registration.fields import from_array_axes
 from OrganMotionLib.methods.registration.level import Estimate, Level, Stage, local_contrast, self_similarity
-from OrganMotionLib.methods.registration.sampling import Shape, resize, shape_at, smooth
+from OrganMotionLib.methods.registration.sampling import Shape, enlarge, resize, shape_at, smooth
 
 COARSEST_MM = 20.0
 FINEST_MM = 1.3
 MOST_VOXELS = 1_000_000
 LEVEL_RATIO = 1.5
+COARSE_MM = 2.5  # larger voxels are enlarged: trilinear interpolation between them would blur, and bias the match
+MOST_ZOOM = 1.5
 
 
 def register(
@@ -99,14 +101,22 @@ def _check(fixed: Volume, others: Sequence[Volume], share_grid: bool) -> None:
 def _voxels(grid: Grid, finest: float | None) -> list[float]:
     """The voxel of each level in mm, coarsest first."""
     extent = grid.extent[KJI]
-    if finest is None:
-        finest = min(FINEST_MM, extent.max() / 48)
-        while np.prod(shape_at(extent, finest, grid.shape)) > MOST_VOXELS:
+    if finest is not None:
+        finest = max(finest, grid.voxel_mm)
+    else:
+        finest = max(min(FINEST_MM, extent.max() / 48), min(grid.voxel_mm, COARSE_MM), grid.voxel_mm / MOST_ZOOM)
+        while np.prod(_shape(grid, finest)) > MOST_VOXELS:
             finest *= 1.05
-    finest = max(finest, grid.voxel_mm)
     coarsest = max(min(COARSEST_MM, extent.max() / 10), finest)
     count = 1 + round(np.log(coarsest / finest) / np.log(LEVEL_RATIO))
     return np.geomspace(finest, coarsest, count)[::-1].tolist()
+
+
+def _shape(grid: Grid, voxel: float) -> Shape:
+    """Voxels of about this size. Thick slices stay as they are, unless all the image's voxels are larger."""
+    return shape_at(
+        grid.extent[KJI], voxel, grid.with_voxel(voxel).shape if voxel < 0.95 * grid.voxel_mm else grid.shape
+    )
 
 
 @dataclass
@@ -118,8 +128,8 @@ class _Pyramid:
 
     def __post_init__(self) -> None:
         grid = self.image.grid
-        self.grids = [grid.resized(shape_at(grid.extent[KJI], voxel, grid.shape)) for voxel in self.voxels]
-        self._images = [resize(self.image.values, self.grids[-1].shape)]
+        self.grids = [grid.resized(_shape(grid, voxel)) for voxel in self.voxels]
+        self._images = [enlarge(self.image.values, self.grids[-1].shape)]
         for coarser in self.grids[-2::-1]:
             self._images.insert(0, resize(self._images[0], coarser.shape))
 

@@ -18,6 +18,7 @@ PEAKS = 4  # of the search, each of which is fitted
 LEAST_OVERLAP = 0.3  # of the smaller image: slivers correlate by chance
 MOST_POINTS = 8000
 STEPS = 12
+AT_REST = 0.6  # of the best score: headers that reach it are right, and the fit has only followed an organ
 OUTLIER_RESIDUAL = 0.7  # in standard deviations of the image; organs that have moved differ by more
 
 
@@ -34,7 +35,7 @@ def fit_rigid(fixed: Volume, moving: Volume, progress: Progress = SILENT) -> np.
             fits.append(level.refine(start))
         fits.sort(key=lambda fit: -fit.score)
         starts = [fit.matrix for fit in (fits[:1] if number else fits)]
-    return starts[0]
+    return np.eye(4) if level.refine(np.eye(4), steps=1).score > AT_REST * fits[0].score else starts[0]
 
 
 def _shrunk(image: Volume, voxel: float) -> Volume:
@@ -85,10 +86,10 @@ class _Level:
         ras_gradient = np.tensordot(per_mm, gradient(moving.values, (1, 1, 1)), 1)
         self._samplers = [Sampler(each) for each in (moving.values, *ras_gradient)]
 
-    def refine(self, matrix: np.ndarray) -> _Fit:
-        """Gauss–Newton on the standardised images, with Cauchy's IRLS weights."""
+    def refine(self, matrix: np.ndarray, steps: int = STEPS) -> _Fit:
+        """Gauss–Newton on the standardised images, with Cauchy's IRLS weights. The score precedes the last step."""
         score = -np.inf
-        for _ in range(STEPS):
+        for _ in range(steps):
             points = transformed(matrix, self._points)
             places = self._grid.places(points)
             seen = within(places, self._grid.shape)

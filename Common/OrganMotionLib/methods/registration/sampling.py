@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from OrganMotionLib.methods.parallel import chunks
 
@@ -109,6 +110,21 @@ def resize(values: np.ndarray, shape: Shape, sigma: Triple = (0, 0, 0)) -> np.nd
             values = weights @ values.reshape(-1, old, int(np.prod(values.shape[axis + 1 :])))
         values = values.reshape(result)
     return values
+
+
+@lru_cache(maxsize=64)
+def _spline_weights(old: int, new: int) -> np.ndarray:
+    """[new, old]: cubic spline interpolation."""
+    return ndimage.zoom(np.eye(old, dtype=np.float32), (new / old, 1), order=3, mode="nearest", grid_mode=True)
+
+
+def enlarge(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """As `resize`, but by cubic splines along the axes that grow, which keeps the detail that a tent would blur."""
+    values = resize(values, tuple(np.minimum(values.shape, shape)))
+    for axis, (old, new) in enumerate(zip(values.shape, shape, strict=True)):
+        if new > old:
+            values = np.moveaxis(np.tensordot(_spline_weights(old, new), values, (1, axis)), 0, axis)
+    return np.ascontiguousarray(values)
 
 
 def smooth(values: np.ndarray, sigma: Triple) -> np.ndarray:

@@ -29,16 +29,18 @@ WALL_MM = 7.0  # voxels smaller than this show the body wall apart from the orga
 def solve(level: Level, estimate: Estimate, stage: Stage, progress: Progress) -> Estimate:
     nodes = shape_at(level.extent, NODE_VOXELS * level.voxel, level.shape)
     field = resize(estimate.field, nodes)
-    from_rest = estimate.from_rest
+    rivals = estimate.rivals
     is_last = stage.number == stage.count - 1
     if stage.slides and level.voxel < WALL_MM and (not is_last or level.voxel > WALL_MM / 2):
-        from_rest = refine(level, resize(from_rest, nodes), 3 * stage.smoothness, 3, progress.part(0, 0.2))
+        rivals = rivals or slips.rigid_rivals(level)
+        parts = progress.part(0, 0.2).parts(len(rivals))
+        rivals = tuple(refine(level, resize(each, nodes), 3 * stage.smoothness, 3, next(parts)) for each in rivals)
         field = refine(level, field, stage.smoothness, 2, progress.part(0.2, 0.4))
-        field = slips.choose(level, field, from_rest, progress.part(0.4, 0.6))
+        field = slips.choose(level, field, rivals, progress.part(0.4, 0.6))
         progress = progress.part(0.6, 1)
     is_close = stage.number >= max(stage.count - 2, 2)
     field = refine(level, field, stage.smoothness, stage.steps, progress, slides=stage.slides, is_close=is_close)
-    return Estimate(from_rest, unfold(field, level.extent / nodes) if is_last else field)
+    return Estimate(unfold(field, level.extent / nodes) if is_last else field, rivals)
 
 
 def refine(
