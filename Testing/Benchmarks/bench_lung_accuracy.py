@@ -30,7 +30,7 @@ from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.trajectory import Trajectory
 from shared import data
 
-VOXEL_MM = 4.0
+VOXEL_MM, OTHER_COHORTS_MM = 3.0, 6.0
 
 
 def measure_popi():
@@ -92,13 +92,13 @@ def measure_itv():
 
 
 @cache
-def cohort_result(seed=0):
-    torsos = random_cohort(seed, VOXEL_MM) if seed else phantom.cohort(VOXEL_MM)
+def cohort_result(seed):
+    torsos = random_cohort(seed, OTHER_COHORTS_MM) if seed else phantom.cohort(VOXEL_MM)
     return torsos, parcellation.parcellate([subject(torso.scan()) for torso in torsos], ParcellationOptions())
 
 
 def measure_regions():
-    torsos, found = cohort_result()
+    torsos, found = cohort_result(0)
     figures = found.figures
     truth = true_tensor(torsos, figures.exhale_gate, figures.reference_subject - 1, found.template.body)
     indices = clustering.jaccard(found.template.regions - 1, plain_partition(truth), 4)
@@ -111,7 +111,7 @@ def measure_regions():
 
 def measure_advice():
     """The PET study runs on the patient's true motion, with so many counts that noise picks no winner."""
-    template, patient = cohort_result()[1].template, phantom.patient()
+    template, patient = cohort_result(0)[1].template, phantom.patient()
     with serial_blas():
         image = patient.image(0)
         torso = body.find_body(image)

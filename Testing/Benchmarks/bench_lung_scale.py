@@ -41,10 +41,8 @@ def measure_full_size():
         run, peer = command_line("motion", *inputs), 0
         for gate in (1, 3):
             images = (sitk.ReadImage(folder / "gates" / f"gate{n}.nrrd", sitk.sitkFloat32) for n in (6, gate))
-            peer += timed(lung_peers.elastix(*images), 1)[0]
-    measured = (
-        f"{run.seconds:.0f} s and {run.peak_bytes / 1e9:.2f} GB, with all files; elastix on two pairs {peer:.0f} s"
-    )
+            peer += timed(lung_peers.elastix(*images, published=False), 1)[0]
+    measured = f"{run.seconds:.0f} s and {run.peak_bytes / 1e9:.2f} GB; default elastix on two pairs {peer:.0f} s"
     met = run.seconds <= peer and run.peak_bytes < 4e9
     yield Row("`motion` on ten gates of 512×512×140", SEMI_SIMULATED, measured, "no slower; under 4 GB", met)
 

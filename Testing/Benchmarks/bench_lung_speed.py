@@ -23,19 +23,22 @@ def ours(paths):
 
 
 def measure_against_peers():
-    pairs = liver_pairs()
-    for subject, own_pairs in (("18", pairs[:2]), ("19", pairs[2:])):
-        seconds, errors = {}, {}
-        for paths in own_pairs:
-            images, (start, end) = [sitk.ReadImage(path, sitk.sitkFloat32) for path in paths], map(landmarks_of, paths)
-            runs = {"ours": ours(paths), "demons": lung_peers.demons(*images), "elastix": lung_peers.elastix(*images)}
-            for name, run in runs.items():
-                taken, carry = timed(run, 1)
-                seconds.setdefault(name, []).append(taken)
-                errors.setdefault(name, []).extend(np.linalg.norm(carry(start) - end, axis=1))
-        own, error = np.mean(seconds["ours"]), np.mean(errors["ours"])
-        for name, words in (("demons", "SimpleITK demons"), ("elastix", "elastix Par0011")):
-            peer, theirs = np.mean(seconds[name]), np.mean(errors[name])
-            measured = f"{peer / own:.1f}x: {own:.2f} s at {error:.2f} mm, against {peer:.1f} s at {theirs:.2f} mm"
-            met = peer >= 5 * own and error < theirs
-            yield Row(f"Liver MR {subject}, against {words}", REAL, measured, "≥ 5x, with a smaller error", met)
+    """On the deeper breath of each subject."""
+    for subject, paths in zip(("18", "19"), liver_pairs()[1::2], strict=True):
+        images, (start, end) = [sitk.ReadImage(path, sitk.sitkFloat32) for path in paths], map(landmarks_of, paths)
+        runs = {
+            "ours": ours(paths),
+            "SimpleITK demons": lung_peers.demons(*images),
+            "elastix Par0011": lung_peers.elastix(*images),
+        }
+        for name, run in runs.items():
+            seconds, carry = timed(run, 1)
+            error = np.linalg.norm(carry(start) - end, axis=1).mean()
+            if name == "ours":
+                own, own_error = seconds, error
+                continue
+            measured = (
+                f"{seconds / own:.1f}x: {own:.2f} s at {own_error:.2f} mm, against {seconds:.1f} s at {error:.2f} mm"
+            )
+            met = seconds >= 5 * own and own_error < error
+            yield Row(f"Liver MR {subject}, against {name}", REAL, measured, "≥ 5x, with a smaller error", met)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lung_cases import plain_partition, random_cohort, subject, tilted, true_tensor
@@ -13,6 +14,7 @@ from LungParcellationLib.methods import (
     interfaces,
     matching,
     motion,
+    pair,
     parcellation,
     pet,
     phantom,
@@ -22,7 +24,7 @@ from LungParcellationLib.methods import (
 )
 from LungParcellationLib.methods.skin import find_skin
 from LungParcellationLib.methods.tomography import Scanner
-from LungParcellationLib.options import ParcellationOptions, PetOptions
+from LungParcellationLib.options import ParcellationOptions, PetOptions, RegisterOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT
 from OrganMotionLib.methods.geometry import Grid, Volume
@@ -134,6 +136,15 @@ def test_a_torso_that_is_labelled_the_wrong_way_round_is_no_match(patient, turn,
     image = phantom.cohort(9)[0].image(0)
     with pytest.raises(InputError, match=words):
         matching.match_bodies(body.find_body(Volume(image.values, np.diag([*turn, 1]) @ image.ijk_to_ras)), patient)
+
+
+def test_registration_needs_no_torso():
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(36, 36, 36)), 1.5)
+    fixed, moving = (Volume(values, np.diag([2.0, 2, 2, 1])) for values in (texture[:30], texture[6:]))
+    found = pair.register_pair(fixed, moving, RegisterOptions())
+    np.testing.assert_allclose(found.field.at(np.full((1, 3), 36.0))[0], [0, 0, -12], atol=0.1)
+    with pytest.raises(InputError, match="could not be matched"):
+        pair.register_pair(fixed, Volume(texture.T[::-1], moving.ijk_to_ras), RegisterOptions())
 
 
 def test_a_body_without_lungs_is_no_match(patient):

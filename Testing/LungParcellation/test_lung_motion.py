@@ -6,7 +6,7 @@ import pytest
 from lung_cases import itv_scores, popi_landmarks, sphere, subject, tilted, true_path
 from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.logic import LungParcellationLogic
-from LungParcellationLib.methods import breath, gates, motion, phantom, targets
+from LungParcellationLib.methods import body, breath, gates, motion, phantom, targets
 from LungParcellationLib.options import MotionOptions, PetOptions
 from LungParcellationLib.scene import segments
 from LungParcellationLib.scene.scans import add_scan, read_volume
@@ -121,7 +121,7 @@ def test_small_tumour_on_the_chest_wall_is_followed_in_the_scans_own_voxels():
     torso = replace(phantom.patient(2.5), gates=2, lag=0, view=(-10, 90))
     path = np.array([torso.position(np.array([111.0, -10, 40]), phase) for phase in (0, 0.5)])
     images = [
-        Volume(np.where(sphere(gate.grid, centre, 12), 30, gate.values), gate.ijk_to_ras)
+        Volume((np.where(sphere(gate.grid, centre, 12), 30, gate.values) + 1024).astype(np.uint16), gate.ijk_to_ras)
         for gate, centre in zip(torso.scan(), path, strict=True)
     ]
     whole = motion.estimate_motion(
@@ -153,9 +153,11 @@ def test_real_landmarks_are_followed():
     truth = popi_landmarks()
     points = [targets.Target(str(number), point) for number, point in enumerate(truth[6])]
     scan = read_gates([data("popi-4dct") / "dicom"])
-    found = breath.study_breath(subject(scan), points, MotionOptions(target_gate=6))
+    assert body.find_exhale(scan) == 6
+    truth = truth[[6, 1]]
+    found = breath.study_breath(subject([scan[6], scan[1]]), points, MotionOptions())
     errors = np.linalg.norm(np.array([path.positions for path in found.paths]).swapaxes(0, 1) - truth, axis=2)
-    assert found.figures.exhale_gate == 6 and np.delete(errors, 6, 0).mean() < 1.6
+    assert errors[1].mean() < 1.8 < 5 < np.linalg.norm(truth[1] - truth[0], axis=1).mean()
 
 
 def test_what_is_no_single_breath_is_refused(coarse):

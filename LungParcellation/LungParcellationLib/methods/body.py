@@ -67,7 +67,7 @@ def tissue_share(image: np.ndarray, is_x_ray: bool = False) -> np.ndarray:
 
 
 def floored_at_air(volume: Volume) -> Volume:
-    return Volume(np.maximum(volume.values, AIR_HU), volume.ijk_to_ras)
+    return Volume(np.maximum(volume.values, np.int16(AIR_HU)), volume.ijk_to_ras)
 
 
 def find_body(volume: Volume, voxel: float | None = None, progress: Progress = SILENT) -> Body:

@@ -91,7 +91,7 @@ def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], p
         passages.append(np.zeros_like(gates[-1]))
         for share in np.arange(1, moves) / moves:
             progress((gate + share) / count)
-            passages[-1] |= holds(level, here + np.float32(share) * (there - here))
+            passages[-1] |= holds(widened, here + np.float32(share) * (there - here))
     whole_breath = np.any([*places, *passages], 0)
     in_window = np.any([*(places[gate] for gate in window), *(passages[gate] for gate in window[:-1])], 0)
     return Carried(
