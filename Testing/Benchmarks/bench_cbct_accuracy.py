@@ -86,7 +86,7 @@ def measure_end_exhale():
     for seed in (seed for seed, (_, level, _) in CASES.items() if level == BASE):
         folder, scan, name = cbct_case(seed)
         for method in ("motion-compensated", "mckinnon-bates", "fdk")[: 3 if seed == 4 else 1]:
-            options = CBCTOptions(fps=SCANS[CASES[seed][0]][1], method=method)
+            options = CBCTOptions(fps=SCANS[CASES[seed][0]][1], method=method, units="attenuation")
             volumes = pipeline.run(scan, options).volumes
             exhale, inhale = (truth_on(volumes.grid, folder / f"{state}.nrrd") for state in ("exhale", "inhale"))
             seen = field_of_view(volumes.grid, scan.geometry(options))

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from CBCTSortingLib.formats import elekta, rtk, stack, varian
 from CBCTSortingLib.formats.reading import read_geometry, read_scan
+from CBCTSortingLib.logic import CBCTSortingLogic
 from CBCTSortingLib.methods import phantom
 from CBCTSortingLib.methods.fdk import fdk
 from CBCTSortingLib.methods.filtering import RampFilter
@@ -15,6 +16,7 @@ from CBCTSortingLib.methods.geometry import Orbit
 from CBCTSortingLib.methods.grid import field_of_view, reconstruction_grid
 from CBCTSortingLib.methods.scan import from_elekta
 from CBCTSortingLib.options import CBCTOptions
+from CBCTSortingLib.scene import scans
 from damage import survives
 from OrganMotionLib.errors import InputError
 from shared import data
@@ -54,7 +56,7 @@ def write_elekta(folder, counts):
     return sorted(folder.glob("*.his"))
 
 
-def xim(frame, angle):
+def xim(frame, angle, **more):
     """Packed a pixel at a time, as the format is described."""
     (rows, columns), pixels, codes, rests = frame.shape, frame.ravel().tolist(), [], b""
     for n in range(columns + 1, len(pixels)):
@@ -64,6 +66,7 @@ def xim(frame, angle):
     table = bytes(sum(code << 2 * k for k, code in enumerate(codes[n : n + 4])) for n in range(0, len(codes), 4))
     packed = struct.pack(f"<{columns + 1}i", *pixels[: columns + 1]) + rests if pixels else b""
     numbers = {"KVSourceRtn": angle, "KVDetectorLat": 1.5, "KVDetectorLng": -0.1, "PixelWidth": 0.4, "PixelHeight": 0.3}
+    numbers |= more
     properties = [struct.pack(f"<i{len(n)}sid", len(n), n.encode(), 1, value) for n, value in numbers.items()]
     properties.insert(1, struct.pack("<i4sii3s", 4, b"Note", 2, 3, b"abc"))
     return b"".join(
@@ -158,6 +161,50 @@ def test_vendors_files_give_back_their_counts(tmp_path, counts):
     (tmp_path / "v" / "Scan.xml").unlink()
     with pytest.raises(InputError, match="distances are missing"):
         read_scan(tmp_path / "v").geometry(PLAIN)
+
+
+def test_elekta_is_read_with_the_head_up_and_the_kv_source_in_its_place(tmp_path):
+    """As cbctrecon orients it: at GantryAngle 0 the source is at the patient's left, and the first row at the head."""
+    counts = np.full((COUNT, 40, 40), 1000, np.uint16)
+    counts[:, 9, 29] = 5000
+    write_elekta(tmp_path, counts)
+    (tmp_path / "rtk.txt").write_text(
+        "<RTKThreeDCircularGeometry><SourceToIsocenterDistance>1000</SourceToIsocenterDistance>"
+        "<SourceToDetectorDistance>1536</SourceToDetectorDistance>"
+        + "".join(f"<Projection><GantryAngle>{angle - 180}</GantryAngle></Projection>" for angle in ANGLES)
+        + "</RTKThreeDCircularGeometry>"
+    )
+    for scan in (read_scan(tmp_path), read_scan(tmp_path, tmp_path / "rtk.txt")):
+        matrix, (row, column) = scan.geometry(PLAIN).matrices[COUNT // 2], np.argwhere(scan.frames[0] == 5000)[0]
+        source = -np.linalg.solve(matrix[:, :3], matrix[:, 3])
+        np.testing.assert_allclose(source, [-1000, 0, 0], atol=1e-6)
+        np.testing.assert_array_equal(np.sign(np.linalg.solve(matrix[:, :3], [column, row, 1])), [1, -1, 1])
+
+
+@pytest.mark.parametrize("has_files", [True, False])
+def test_elekta_frames_that_were_not_exposed_are_left_out(tmp_path, counts, has_files):
+    counts[:2] = 1
+    paths, listing = write_elekta(tmp_path, counts), tmp_path / "_Frames.xml"
+    listing.write_text(listing.read_text().replace("</Frame>", "<Exposed>False</Exposed></Frame>", 2))
+    for path in [] if has_files else paths[:2]:
+        path.unlink()
+    scan = read_scan(tmp_path)
+    np.testing.assert_array_equal(scan.frames, counts[2:, -5:3:-1, 4:-4])
+    np.testing.assert_allclose([scan.orbit.angle, scan.times], [(ANGLES[2:] - 90) % 360, 0.182 * np.arange(2, COUNT)])
+
+
+def test_varian_gives_its_frame_rate_monitor_chamber_and_air_scan_also_through_the_scene(tmp_path, counts):
+    for number, path in enumerate(write_varian(tmp_path, counts)):
+        path.write_bytes(xim(counts[number], ANGLES[number], KVNormChamber=100 + number))
+    settings = tmp_path / "Scan.xml"
+    settings.write_text(settings.read_text().replace("<SAD>", "<FrameRate>15</FrameRate><Bowtie>Half</Bowtie><SAD>"))
+    (folder := tmp_path / "Calibrations" / "Air-Half-Bowtie-125KV" / "Current").mkdir(parents=True)
+    (folder / "Filter.xim").write_bytes(xim(counts[1], 0, KVNormChamber=7))
+    (folder / "FilterBowtie.xim").write_bytes(xim(counts[0], 0, KVNormChamber=50))
+    for scan in (read_scan(tmp_path), scans.read_scan(CBCTSortingLogic().load(tmp_path), None)):
+        np.testing.assert_allclose([scan.times, scan.exposures], [np.arange(COUNT) / 15, 100 + np.arange(COUNT)])
+        np.testing.assert_array_equal(scan.air, counts[0, ::-1])
+        assert scan.air_exposure == 50
 
 
 def test_elekta_against_rtk(tmp_path, counts, peer):

@@ -1,3 +1,4 @@
+import json
 import zipfile
 
 import numpy as np
@@ -25,11 +26,22 @@ def stack(tmp_path, made):
 
 
 def test_counts_become_volumes_without_a_name_and_the_phases_go_back_in(tmp_path, stack, made):
-    out, settings = tmp_path / "out", (*GEOMETRY, "--spacing", 6, "--bins", 5, "--units", "HU")
-    summary = succeed("cbct", stack, *settings, "--fps", 4, "--scene", out=out)
+    out, settings = tmp_path / "out", (*GEOMETRY, "--spacing", 6, "--bins", 5)
+    path = phantom.tumour_path(made.amplitude)
+    point = {"label": "tumour", "position": path.mean(0).tolist()}
+    (points := tmp_path / "DOE_JANE.mrk.json").write_text(
+        json.dumps({"markups": [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": [point]}]})
+    )
+    sitk.WriteImage(sitk.GetImageFromArray(np.full((48, 64), 50_000, np.uint16)), air := tmp_path / "DOE_JANE.tif")
+    summary = succeed("cbct", stack, *settings, "--air", air, "--target", points, "--fps", 4, "--scene", out=out)
     signal = np.genfromtxt(out / "signal.csv", delimiter=",", names=True)
     assert signal.dtype.names == ("frame", "time_s", "amplitude", "phase", "bin")
     assert np.corrcoef(signal["amplitude"], made.amplitude)[0, 1] > 0.98
+    followed = np.loadtxt(out / "trajectory.csv", delimiter=",", skiprows=1, usecols=(3, 4, 5))
+    assert np.sqrt(np.mean(np.sum((followed - path) ** 2, 1))) < 1.5
+    assert (summary["air_from"], summary["targets"][0]["target"]) == ("air scan", "tumour")
+    average, maximum = (sitk.GetArrayFromImage(sitk.ReadImage(out / f"{name}.nrrd")) for name in ("average", "mip"))
+    assert (maximum - average).min() > -0.01 and (maximum - average).max() > 300
     gated, ungated = sitk.ReadImage(out / "volumes.seq.nrrd"), sitk.ReadImage(out / "volume.nrrd")
     assert (gated.GetNumberOfComponentsPerPixel(), gated.GetSize()) == (5, tuple(summary["voxels"]))
     spine, front = (ungated[ungated.TransformPhysicalPointToIndex((0, y, 0))] for y in (68, -68))
@@ -43,6 +55,18 @@ def test_counts_become_volumes_without_a_name_and_the_phases_go_back_in(tmp_path
     again = np.genfromtxt(tmp_path / "again" / "signal.csv", delimiter=",", names=True)
     assert "time_s" not in again.dtype.names
     np.testing.assert_array_equal(again["bin"][signal["bin"] >= 0], signal["bin"][signal["bin"] >= 0])
+
+    for name, columns in (("time_s,phase", signal["time_s"]), ("frame,phase", signal["frame"])):
+        np.savetxt(
+            table := tmp_path / "phases.csv",
+            np.c_[columns, 100 * signal["phase"]],
+            "%.4f",
+            ",",
+            header=name,
+            comments="",
+        )
+        flags = "--signal", table, "--signal-only", "--bins", 5, "--fps", 4, "--overwrite"
+        assert succeed("cbct", stack, *flags, out=tmp_path / "again")["source"] == "phase file"
 
 
 def test_what_is_missing_is_asked_for(tmp_path, stack):

@@ -5,7 +5,7 @@ import slicer
 import CBCTSorting
 from CBCTSortingLib.methods import phantom
 from CBCTSortingLib.selftest import moving_error
-from desktop import PanelTest, idle, node_count, shown_in
+from desktop import PanelTest, click_in, idle, node_count, shown_in
 
 
 class CBCTSortingPanel(PanelTest):
@@ -37,7 +37,7 @@ class CBCTSortingPanel(PanelTest):
         self.wait_for_preview()
         self.wait()
         self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("CBCT preview"))
-        self.screenshot("cbct-sorting")
+        self.screenshot("cbct-volumes")
         self.assert_panel_is_tidy()
         summary = self.results.summary
         self.reopen_scene()
@@ -50,6 +50,26 @@ class CBCTSortingPanel(PanelTest):
         self.ui.signal_only.click()
         self.run_job(self.ui.apply)
         self.assertEqual(self.results.summary["frames_per_bin"], summary["frames_per_bin"])
+
+    def test_a_clicked_target_is_followed(self):
+        self.run_job(self.ui.sample)
+        self.assertFalse(self.ui.place_targets.enabled)
+        self.ui.spacing.value, self.ui.bins.value, self.ui.method.currentIndex = 4, 6, self.ui.method.findData("fdk")
+        self.run_job(self.ui.apply)
+        path = phantom.tumour_path(self.results.signal["amplitude"])
+        self.click(self.ui.place_targets)
+        self.assertEqual(shown_in("Green"), self.results["average"])
+        slicer.modules.markups.logic().JumpSlicesToLocation(*path.mean(0), True)
+        click_in("Green", path.mean(0))
+        self.ui.method.currentIndex = self.ui.method.findData("motion-compensated")
+        self.run_job(self.ui.apply)
+        (target,) = self.results.summary["targets"]
+        self.assertAlmostEqual(target["travel_mm"][2], np.ptp(path[:, 2]), delta=1.5)
+        self.results["browser"].SetSelectedItemNumber(3)
+        marker = self.results["marker_1_proxy"].GetNthControlPointPositionWorld(0)
+        np.testing.assert_allclose(marker, path[self.results.signal["bin"] == 3].mean(0), atol=2.5)
+        self.screenshot("cbct-sorting")
+        self.assert_panel_is_tidy()
 
     def test_cancel_is_quick_and_leaves_the_scene_alone(self):
         self.run_job(self.ui.sample)

@@ -7,7 +7,7 @@ import numpy as np
 from CBCTSortingLib.methods.fdk import fdk
 from CBCTSortingLib.methods.motion import resampled
 from CBCTSortingLib.methods.regularisers import denoised
-from CBCTSortingLib.methods.residuals import corrections
+from CBCTSortingLib.methods.residuals import DESTREAKING, corrections
 from CBCTSortingLib.methods.source import Projections
 from CBCTSortingLib.methods.stage import Stage
 from CBCTSortingLib.methods.volumes import Sorted, Volumes
@@ -16,7 +16,6 @@ from OrganMotionLib.methods.geometry import Grid
 from OrganMotionLib.methods.registration.sampling import Sampler
 
 FINEST_CORRECTION_MM = 3
-DESTREAKING = 0.15  # of water
 
 
 def phase_fdk(source: Projections, grid: Grid, views: Sorted, progress: Progress) -> Volumes:
@@ -37,9 +36,11 @@ def mckinnon_bates(source: Projections, grid: Grid, views: Sorted, progress: Pro
     residuals = (
         stage.images - stage.projector.project(still[None], np.arange(len(projections)), progress.part(0.8, 0.87))[0]
     )
+    sets = [np.arange(len(projections)), *views.bins]
+    detail, *each = corrections(stage, stage.without_slow_errors(residuals), sets, progress.part(0.87, 1))
     gated = []
-    for correction in corrections(stage, stage.without_slow_errors(residuals), views.bins, progress.part(0.87, 1)):
-        gated.append(ungated + _on(grid, correction, stage))
+    for correction in each:
+        gated.append(ungated + _on(grid, correction - detail, stage))
         progress(1)
     return Volumes(grid, ungated, gated)
 
@@ -59,7 +60,7 @@ def motion_compensated(source: Projections, grid: Grid, views: Sorted, progress:
         reference += motion.warped(Sampler(volume), grid, motion.from_reference(group), part.part(0.7, 1))
     sampler, gated = Sampler(reference), []
     parts = progress.part(0.8, 1).parts(len(views.bins))
-    for members, missed, part in zip(views.bins, views.misfit.volumes, parts, strict=True):
+    for members, missed, part in zip(views.bins, views.misfit.missed, parts, strict=True):
         gated.append(motion.warped(sampler, grid, motion.to_reference(members), part))
         gated[-1] += _on(grid, missed, views.fit.stage)
     return Volumes(grid, ungated, gated)

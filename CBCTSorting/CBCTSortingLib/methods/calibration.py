@@ -16,7 +16,7 @@ from OrganMotionLib.methods.geometry import Volume
 USUAL_LAG = 0.02  # of an amorphous silicon panel's first frame
 BOW_TIE = 0.85  # open air at the panel's edge is darker than this share of the brightest
 TISSUE = 0.45  # of water: above lung, and below soft tissue however much scatter darkens it
-TISSUE_TOLERANCE = 0.06  # of water: lean and fat patients differ by as much
+TISSUE_TOLERANCE = 0.04  # of water: lean and fat patients differ by as much
 FEWEST_VOXELS = 30
 MOST_SCATTER = 6  # times the usual
 ROUNDS = 3

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from CBCTSortingLib.methods.geometry import Geometry
@@ -22,24 +23,34 @@ from OrganMotionLib.methods.registration.sampling import Sampler, displaced, gra
 from OrganMotionLib.methods.timeline import Timeline
 
 FINE_MM = 4.0
-COARSE_ROUNDS, FINE_ROUNDS = 7, 9
+COARSE_ROUNDS, FINE_ROUNDS = 8, 9
 # A still volume can explain most of a moving object by streaks around it. Denoising denies it those.
 DENOISING = 0.025  # of water
 # The Hessian is a mean over the views. Views at full inhale weigh several times that, and a whole step overshoots.
 STEP, MOMENTUM = 0.5, 0.5
-BONE, BONE_WEIGHT = (1.05, 1.2), 4  # of water. Bone's edges are faint beside the lung's, and would be dragged by them
+BONE, BONE_WEIGHT = (1.05, 1.2), 4  # of water
+NODULE, NODULE_WEIGHT = (0.05, 0.2), 6  # of water, above what is around it
+NODULE_WIDTH = np.ones((5, 5), np.uint8)  # voxels
+STIFFER = 5
 SIGNAL_DAMPING = 0.05  # of the first signal's usual weight in a projection
 SIGNAL_SMOOTHING_S = (0.08, 0.2)
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """volume: V0 on the stage's grid, in units of water. residuals: (views, columns, rows), measured less modelled."""
+    """volume: V0 on the stage's grid, in units of water."""
 
     stage: Stage
     motion: Motion
     volume: np.ndarray
-    residuals: np.ndarray
+
+    def unexplained(self, denoising: float, progress: Progress) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """V0 denoised further; the measured projections less its own; and what they add to it, motion-compensated."""
+        stage, motion, groups = self.stage, self.motion, self.motion.groups()
+        plain = np.maximum(denoised(self.volume, denoising, 20, progress.part(0, 0.1)), 0)
+        derivatives = np.empty((len(motion.fields), *stage.images.shape), np.float32)
+        residuals, slopes = _project(stage, motion, plain, groups, derivatives, True, progress.part(0.1, 0.6))
+        return plain, residuals, _back_project(stage, motion, residuals, groups, slopes, progress.part(0.6, 1))[1]
 
 
 def coarse_fit(source: Projections, breathing: np.ndarray, timeline: Timeline, progress: Progress) -> Fit:
@@ -49,14 +60,14 @@ def coarse_fit(source: Projections, breathing: np.ndarray, timeline: Timeline, p
     signals = whitened(np.column_stack([breathing, np.gradient(timeline.smooth(breathing, 0.2))]))[0]
     nodes = _nodes(stage.grid)
     motion = Motion(signals, np.zeros((2, 3, *nodes.shape), np.float32), nodes)
-    return _refined(stage, motion, np.maximum(denoised(still, DENOISING), 0), COARSE_ROUNDS, progress.part(0.25, 1))
+    return _refined(stage, motion, np.maximum(denoised(still, DENOISING), 0), False, progress.part(0.25, 1))
 
 
 def fine_fit(source: Projections, coarse: Fit, progress: Progress) -> Fit:
     assert source.geometry
     stage = coarse.stage.finer(source, _fine_spacing(source.geometry), progress.part(0, 0.08))
     volume = resampled(coarse.volume, coarse.stage.grid, stage.grid) * stage.projector.support
-    return _refined(stage, coarse.motion.on(_nodes(stage.grid)), volume, FINE_ROUNDS, progress.part(0.08, 1))
+    return _refined(stage, coarse.motion.on(_nodes(stage.grid)), volume, True, progress.part(0.08, 1))
 
 
 def _fine_spacing(geometry: Geometry) -> float:
@@ -68,30 +79,28 @@ def _nodes(grid: Grid) -> Grid:
     return grid.resized((max(2, grid.shape[0] // 2), *grid.shape[1:]))
 
 
-def _refined(stage: Stage, motion: Motion, volume: np.ndarray, rounds: int, progress: Progress) -> Fit:
-    """The first round only sharpens the volume, and the last only projects."""
+def _refined(stage: Stage, motion: Motion, volume: np.ndarray, is_fine: bool, progress: Progress) -> Fit:
+    """The first round only sharpens the volume."""
     velocity = np.zeros_like(motion.fields)
     derivatives = np.empty((len(motion.fields), *stage.images.shape), np.float32)
-    for number, part in enumerate(progress.parts(rounds + 1)):
+    for number, part in enumerate(progress.parts(FINE_ROUNDS if is_fine else COARSE_ROUNDS)):
         groups = motion.groups()
         residuals, slopes = _project(stage, motion, volume, groups, derivatives, number % 2 == 0, part.part(0, 0.5))
         if number > 1:
             step = _signal_step(stage, residuals, derivatives)
             residuals -= np.einsum("vs,sv...->v...", step.astype(np.float32), derivatives)
             motion = replace(motion, signals=motion.signals + step)
-        if number == rounds:
-            break
         descent, correction = _back_project(stage, motion, residuals, groups, slopes, part.part(0.5, 0.9))
         if number:
-            weights = _data_weights(stage, volume, motion.nodes)
+            weights, stiffness = _weights(stage, volume, motion.nodes)
             hessian = weights / np.float32(STEP) * _hessian(groups, slopes, motion.nodes)
             velocity *= MOMENTUM
-            velocity += gauss_newton_step(motion.fields, hessian, weights * descent, motion.nodes.array_spacing)
+            velocity += gauss_newton_step(motion, hessian, weights * descent, stiffness, is_fine)
             motion = replace(motion, fields=motion.fields + velocity)
         part(0.95)
         volume = np.maximum(denoised(volume + correction, DENOISING), 0) * stage.projector.support
         motion = motion.with_signals(motion.signals)
-    return Fit(stage, motion, volume, residuals)
+    return Fit(stage, motion, volume)
 
 
 def _project(
@@ -174,7 +183,18 @@ def _hessian(groups: list[np.ndarray], slopes: list[np.ndarray], nodes: Grid) ->
     return resize(tensor, nodes.shape)
 
 
-def _data_weights(stage: Stage, volume: np.ndarray, nodes: Grid) -> np.ndarray:
-    """(k, j, i) on the nodes: how far the projections count against the smoothness."""
-    bone = smooth(np.clip((volume - BONE[0]) / np.float32(BONE[1] - BONE[0]), 0, 1), (1, 0.7, 0.7))
-    return resize(stage.within_cone * (1 + BONE_WEIGHT * np.minimum(3 * bone, 1)), nodes.shape)
+def _weights(stage: Stage, volume: np.ndarray, nodes: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """(k, j, i) on the nodes: how far the projections count against the smoothness; and how stiff the tissue is.
+
+    Bones and nodules have small or faint edges, which the tissue around them would drag along. They move as one piece.
+    """
+    around = np.array([cv2.morphologyEx(plane, cv2.MORPH_OPEN, NODULE_WIDTH) for plane in volume])
+    bone = _share(volume, *BONE)
+    nodule = _share(volume - around, *NODULE)
+    data = stage.within_cone * (1 + np.maximum(BONE_WEIGHT * bone, NODULE_WEIGHT * nodule))
+    return resize(data, nodes.shape), resize(1 + STIFFER * np.maximum(bone, nodule), nodes.shape)
+
+
+def _share(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """From 0 below `low` to 1 above `high`, and spread to the voxels around."""
+    return np.minimum(3 * smooth(np.clip((values - low) / np.float32(high - low), 0, 1), (1, 0.7, 0.7)), 1)

@@ -1,17 +1,22 @@
 """What a fitted motion model says: the breathing, and where a target is at every projection."""
 
 import numpy as np
+from scipy import ndimage
 
 from CBCTSortingLib.methods.fitting import Fit
 from CBCTSortingLib.methods.geometry import Geometry
 from CBCTSortingLib.methods.grid import field_of_view
+from CBCTSortingLib.methods.residuals import Misfit
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.geometry import KJI, Grid
 from OrganMotionLib.methods.phase import Breathing
 from OrganMotionLib.methods.registration.sampling import gradient
 
-NEAR_VOXELS = 1.5  # sigma of the neighbourhood that moves with a target
-FAINT_EDGE = 0.008  # of water per mm: a target with such edges has a confidence of one half
+CORE_VOXELS, WINDOW_VOXELS = 0.7, 1.25  # sigmas: of the tissue that is the target, and of what it is recognised by
+SAMPLE_STEP = 0.7  # sigmas
+REACH_VOXELS = 14
+RIDGE = 0.02  # bins by amplitude say little of the second signal
+FAINT_EDGE = 0.005  # of water per mm: a target with such edges has a confidence of one half
 STEPS = 8
 
 
@@ -20,7 +25,8 @@ def depth_of_breath(fit: Fit) -> np.ndarray:
     grid = fit.stage.grid
     sinking = fit.motion.on(grid).fields[:, 0]
     edges = gradient(fit.volume, grid.array_spacing)[0] ** 2 * fit.stage.seen * fit.stage.within_cone
-    weights = edges * np.sum(sinking**2, 0) ** 2
+    travel = np.sum(sinking**2, 0)
+    weights = edges * np.minimum(travel, np.percentile(travel, 99.5)) ** 2
     return fit.motion.signals @ (np.sum(weights * sinking, (1, 2, 3), float) / (weights.sum(dtype=float) + 1e-30))
 
 
@@ -33,31 +39,75 @@ def check_in_view(targets: dict[str, np.ndarray], geometry: Geometry) -> None:
             )
 
 
-def follow(fit: Fit, point: np.ndarray, seen_in: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Positions (views, 3) and confidences (views,) of the tissue at `point`: in these views, or else on average.
+def follow(
+    fit: Fit, misfit: Misfit, bins: list[np.ndarray], point: np.ndarray, seen_in: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions (views, 3) and confidences (views,) of the tissue at `point`: in that bin, or else on average.
 
-    Motion shows only at edges, so each direction is taken from the edges across it that lie near the point.
+    The model's path is corrected by where the target shows in each bin, since smoothness holds a small one back.
     """
     grid, motion = fit.stage.grid, fit.motion
-    offsets = grid.voxel_mm * (np.indices((7, 7, 7)).reshape(3, -1).T - 3.0)
-    near = np.exp(-0.5 * np.sum(offsets**2, 1) / (NEAR_VOXELS * grid.voxel_mm) ** 2)
-    if seen_in is not None:
-        state = motion.signals[seen_in].mean(0)
-        point = point + np.average(np.tensordot(state, motion.vectors_at(point + offsets), 1), 0, near**4)
-    cloud = point + offsets
-    slopes = grid.sample(np.moveaxis(gradient(fit.volume, grid.array_spacing)[KJI], 0, -1), cloud)
-    weights = near[:, None] * (slopes**2 + (FAINT_EDGE / 4) ** 2)
+    offsets, near = _neighbourhood(CORE_VOXELS, grid.voxel_mm)
+    states = np.array([motion.signals[views].mean(0) for views in bins])
+    centre = (
+        point
+        if seen_in is None
+        else point + near @ np.tensordot(states[seen_in], motion.vectors_at(point + offsets), 1)
+    )
 
     # The tissue of V0(x) is at the y for which y + D(y) = x.
-    shifts = np.zeros((len(motion.signals), 3))
+    path = np.tile(centre, (len(motion.signals), 1))
     for _ in range(STEPS):
-        vectors = motion.vectors_at(cloud + shifts[:, None])
-        pulled = np.einsum("vs,svpa,pa->va", motion.signals, vectors, weights / weights.sum(0), optimize=True)
-        shifts -= 0.7 * (shifts + pulled)
+        vectors = near @ motion.vectors_at(path[:, None] + offsets)
+        path += 0.7 * (centre - path - np.einsum("vs,sva->va", motion.signals, vectors))
 
-    edges = np.average(slopes[:, 2] ** 2, weights=near)
-    misfit = np.sum(np.diff(fit.residuals) ** 2 * fit.stage.edge_weights, (1, 2)) + 1e-30
-    return point + shifts, edges / (edges + FAINT_EDGE**2) * np.minimum(np.sqrt(np.median(misfit) / misfit), 1)
+    places = np.array([path[views].mean(0) for views in bins])
+    shifts, edges = _aligned(misfit.corrected, grid, places)
+    swing = states - states.mean(0)
+    path += motion.signals @ np.linalg.solve(
+        swing.T @ swing + RIDGE * len(bins) * np.eye(swing.shape[1]), swing.T @ shifts
+    )
+    path += point - path[slice(None) if seen_in is None else bins[seen_in]].mean(0)
+    per_view = misfit.per_view + 1e-30
+    return path, edges / (edges + FAINT_EDGE**2) * np.minimum(np.sqrt(np.median(per_view) / per_view), 1)
+
+
+def _neighbourhood(sigma: float, voxel_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets (n, 3) in mm, and their Gaussian weights. sigma: in voxels."""
+    steps = np.indices((7, 7, 7)).reshape(3, -1).T - 3.0
+    weights = np.exp(-0.5 * np.sum(steps**2, 1) * SAMPLE_STEP**2)
+    return steps * SAMPLE_STEP * sigma * voxel_mm, weights / weights.sum()
+
+
+def _aligned(volumes: np.ndarray, grid: Grid, places: np.ndarray) -> tuple[np.ndarray, float]:
+    """Shifts (bins, 3) that bring what lies around each bin's place into register, by Lucas and Kanade's method.
+
+    Also the mean squared gradient along the body there. What is broad across the body is filtered out, so that a
+    diaphragm nearby does not carry the target off.
+    """
+    centre = np.rint(grid.places(places.mean(0))).astype(int)
+    box = tuple(
+        slice(max(middle - REACH_VOXELS, 0), min(middle + REACH_VOXELS, side))
+        for middle, side in zip(centre, grid.shape, strict=True)
+    )
+    grid, volumes = grid.cropped(box), volumes[:, *box]
+    volumes = ndimage.gaussian_filter(volumes, (0, 0.5, 0.5, 0.5)) - ndimage.gaussian_filter(volumes, (0, 0.5, 2, 2))
+    slopes = [gradient(volume, grid.array_spacing)[KJI] for volume in volumes]
+    layers = [
+        np.moveaxis(np.concatenate([volume[None], slope]), 0, -1) for volume, slope in zip(volumes, slopes, strict=True)
+    ]
+    offsets, near = _neighbourhood(WINDOW_VOXELS, grid.voxel_mm)
+    shifts = np.zeros_like(places)
+    for _ in range(STEPS):
+        patches = np.array(
+            [grid.sample(layer, place + offsets) for layer, place in zip(layers, places + shifts, strict=True)]
+        )
+        template = patches.mean(0)
+        weighted = near[:, None] * template[:, 1:]
+        hessian = weighted.T @ template[:, 1:]
+        descent = (template[:, 0] - patches[..., 0]) @ weighted - FAINT_EDGE**2 * shifts
+        shifts += 0.7 * np.linalg.solve(hessian + FAINT_EDGE**2 * np.eye(3), descent.T).T
+    return shifts, float(hessian[2, 2])
 
 
 def without_drift(breathing: Breathing) -> np.ndarray:

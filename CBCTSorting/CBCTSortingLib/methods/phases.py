@@ -21,7 +21,11 @@ def as_phases(signal: External | None) -> np.ndarray | None:
     if whole is None or not -whole / 2 <= values.min() < values.max() <= 1.001 * whole:
         return None
     steps = np.diff(values) / whole
-    advances = np.mean(steps % 1 < 0.5) > 0.9 and np.sum(steps < -0.5) > np.sum((steps >= -0.5) & (steps < -0.1))
+    forward = steps % 1 < 0.5
+    restarts = np.sum(steps < -0.5)
+    advances = (
+        forward.mean() > 0.9 and np.sum(steps[forward] % 1) > restarts / 2 > np.sum(~forward & (steps < -0.1)) / 2
+    )
     return values / whole % 1 if advances else None
 
 

@@ -221,9 +221,8 @@ def _with_targets(
     """Without a model that can be trusted, no place is known."""
     assert views.fit and views.misfit
     breathing, paths = gating.sorting.breathing, []
-    seen_in = None if options.target_bin is None else views.bins[options.target_bin]
     for name, point in targets.items():
-        positions, confidence = following.follow(views.fit, point, seen_in)
+        positions, confidence = following.follow(views.fit, views.misfit, views.bins, point, options.target_bin)
         if not views.misfit.is_small:
             positions, confidence = positions * np.nan, confidence * 0
         paths.append(Trajectory(name, positions, confidence, breathing.times if clock.is_timed else None))

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from CBCTSortingLib.methods.motion import Motion
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import map_threads
 
 CG_STEPS = 14
+TOTAL_VARIATION, TEARING = 0.5, 0.75  # p. Above 0.5 a sliding surface pulls less the farther it slides
 # Along k, j and i. Organs move as columns along the body, and slide past what is beside them.
 SMOOTHNESS = (0.1, 0.02, 0.02)  # against the squared gradient of the volume, in units of water
 SIDEWAYS = 0.15  # the same for motion across the body, which is small and hardly slides
@@ -35,18 +37,23 @@ def denoised(volume: np.ndarray, weight: float, steps: int = 12, progress: Progr
     return result
 
 
-def gauss_newton_step(fields: np.ndarray, hessian: np.ndarray, descent: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+def gauss_newton_step(
+    motion: Motion, hessian: np.ndarray, descent: np.ndarray, stiffness: np.ndarray, may_tear: bool
+) -> np.ndarray:
     """Solves (H + L) step = descent - L fields by conjugate gradients.
 
-    L is the Laplacian with the IRLS weights of a total-variation penalty across the body, so that a sliding surface
-    costs little. fields, descent: (signals, 3, k, j, i). hessian: (3, 3, k, j, i). spacing: mm along k, j and i.
+    L is a Laplacian with the IRLS weights (1 + (shear / SLIP)²)^-p, so that a sliding surface costs little.
+    descent: (signals, 3, k, j, i). hessian: (3, 3, k, j, i). stiffness: (k, j, i), a factor on the smoothness.
     """
+    fields, spacing = motion.fields, motion.nodes.array_spacing.astype(np.float32)
     weights, diagonal = [], np.einsum("aa...->a...", hessian) + np.float32(1e-9)
     for axis, (later, earlier) in enumerate(ENDS):
-        shear = (fields[later] - fields[earlier]) / np.float32(spacing[axis])
-        irls = 1 / np.sqrt(1 + np.einsum("sa...,sa...->...", shear, shear) / np.float32(SLIP[axis] ** 2))
-        stiffness = np.array([irls * SMOOTHNESS[axis], *[np.sqrt(irls) * SIDEWAYS] * 2])
-        weights.append(stiffness / np.float32(spacing[axis] ** 2))
+        shear = (fields[later] - fields[earlier]) / (spacing[axis] * SLIP[axis])
+        strain = 1 + np.einsum("sa...,sa...->...", shear, shear)
+        power = TEARING if may_tear and axis else TOTAL_VARIATION
+        along = SMOOTHNESS[axis] * strain**-power * np.minimum(stiffness[later], stiffness[earlier])
+        across = SIDEWAYS * strain ** -(TOTAL_VARIATION / 2)
+        weights.append(np.array([along, across, across]) / spacing[axis] ** 2)
         diagonal[later] += weights[-1]
         diagonal[earlier] += weights[-1]
 

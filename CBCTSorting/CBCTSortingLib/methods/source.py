@@ -59,7 +59,8 @@ class Projections:
         if geometry is None and not options.signal_only:
             raise InputError(NO_GEOMETRY)
         pitch = geometry.detector.pitch[0] if geometry else USUAL_PANEL_MM / samples.shape[2]
-        box = exposed_box(samples, are_counts, pitch)
+        axis = float(-geometry.first_pixel[:, 0].mean() / pitch) if geometry else None
+        box = exposed_box(samples, are_counts, pitch, axis)
         exposed = samples[:, *box]
         if min(exposed.shape[1:]) < FEWEST_PIXELS:
             raise InputError(f"The blades leave fewer than {FEWEST_PIXELS} rows or columns. Choose a wider scan.")
