@@ -25,3 +25,7 @@ def test_three_decimals_are_decimals_between_commas(tmp_path):
     assert column(tmp_path, "x,y\n-70.125,1\n155,2\n", "x") == [-70.125, 155]
     with pytest.raises(InputError, match="thousands or decimals"):
         column(tmp_path, "x;y\n-70.125;1\n155;2\n", "x")
+
+
+def test_clock_times_count_as_numbers(tmp_path):
+    assert column(tmp_path, "time,x\n10:15:00.250,1\n10:15:00.500,2\n", "x") == [1, 2]

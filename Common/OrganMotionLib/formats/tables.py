@@ -14,6 +14,7 @@ from OrganMotionLib.errors import InputError
 MOST_BYTES = 200 * 2**20
 SEPARATORS = ";\t|, "  # in the order of trust: a comma may be a decimal mark
 LOOKS_NUMERIC = re.compile(r"\(\d[\d.,]*\)|\d[\d.,]*-")  # as accounts write negative numbers
+CLOCK_TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)")
 GROUPED = re.compile(r"-?[1-9]\d{0,2}(?P<mark>[.,\s'\u2019])\d{3}(?P<more>(?P=mark)\d{3})*(?P<decimals>[.,]\d+)?")
 
 
@@ -86,7 +87,7 @@ def _thousands_or_decimals(cells: list[str]) -> str:
 
 
 def _numbers(row: list[str]) -> int:
-    return sum(not math.isnan(number(cell)) for cell in row)
+    return sum(not math.isnan(number(cell)) or bool(CLOCK_TIME.fullmatch(cell)) for cell in row)
 
 
 def _is_data(row: list[str]) -> bool:
