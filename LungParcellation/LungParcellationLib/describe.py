@@ -48,8 +48,6 @@ def motion_facts(figures: BreathMotionFigures) -> dict[str, str]:
         lines["Gate window"] = f"gates {_listed(figures.window_gates)}"
     lines["Gates"] = f"{figures.gates}; end-exhale is {figures.exhale_gate}, end-inhale {figures.inhale_gate}"
     lines["Motion, 99th percentile"] = f"{figures.motion_mm:.1f} mm"
-    if figures.lung_volume_change_ml is not None:
-        lines["Lungs in view gain"] = f"{figures.lung_volume_change_ml:.0f} mL"
     lines["Match"] = f"r = {figures.verification['match'].value:.2f} in the worst gate"
     if consistency := figures.verification.get("inverse_consistency"):
         lines["Inverse consistency"] = f"median {consistency.value:.2f} mm"

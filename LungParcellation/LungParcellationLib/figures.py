@@ -40,7 +40,6 @@ class MarginFigures(Record):
 class BreathMotionFigures(Figures, MotionFigures):
     inhale_gate: int
     is_one_way: bool
-    lung_volume_change_ml: float | None = None
     target_gate: int | None = None
     window_gates: list[int] | None = None
     margins: list[MarginFigures] = field(default_factory=list)

@@ -103,6 +103,12 @@ def test_rigid_start_is_found_whatever_the_origin_and_in_part_of_the_view(seed):
     assert np.linalg.norm(points + field.at(points) - transformed(pose, points), axis=-1).mean() < 0.15
 
 
+def test_images_of_other_voxels_are_compared_at_the_coarser_ones():
+    fixed, moving = pair(truth := bulge(1))
+    field = register(placed(fixed), placed(moving).resized((30, 30, 30)), start=np.eye(4))
+    assert error(field, truth)[INNER].mean() < 0.4
+
+
 def test_wall_is_found_when_the_start_has_followed_the_organ():
     truth, start = np.zeros((3, *SHAPE)), np.eye(4)
     truth[0, :, 16:] = 24

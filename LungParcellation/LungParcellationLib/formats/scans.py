@@ -48,7 +48,9 @@ def _in_order(paths: Sequence[Path]) -> Sequence[Path]:
 
 def _without_strays(volumes: list[Volume]) -> list[Volume]:
     """Masks, averages and MIPs, whatever they are called."""
-    images = [volume for volume in volumes if not _is_label_map(volume)] or volumes
+    images = [volume for volume in volumes if not _is_label_map(volume)]
+    if len(images) < 2 or 3 * len(images) < len(volumes):  # a digital phantom's gates look like masks too
+        images = volumes
     summaries = summaries_among(images)
     gates = [image for number, image in enumerate(images) if number not in summaries]
     shapes = Counter(gate.grid.shape for gate in gates)

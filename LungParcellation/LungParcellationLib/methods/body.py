@@ -72,7 +72,10 @@ def floored_at_air(volume: Volume) -> Volume:
 
 def find_body(volume: Volume, voxel: float | None = None, progress: Progress = SILENT) -> Body:
     grid = analysis_grid(volume, voxel)
-    image, seen, step = np.maximum(volume.on(grid).values, AIR_HU), in_view(volume, grid), grid.voxel_mm
+    step = grid.voxel_mm
+    image = np.maximum(volume.on(grid).values, AIR_HU)
+    progress(0.15)
+    seen = in_view(volume, grid)
     progress(0.3)
     is_padding = volume.grid.holds(grid.points()) & ~seen
     is_x_ray = is_padding.any() or image.min() < 0  # MR has neither

@@ -70,13 +70,12 @@ def study_breath(
 
     average, mip = composites.average_and_mip(gates, progress.part(0.8, 0.83, "Making the images"))
     middle = composites.mid_position(gates, motion, average, progress.part(0.83, 1, "Making the images"))
-    growth, inhale, gain_ml = composites.ventilation(motion)
+    growth, inhale = composites.ventilation(motion)
     in_window = np.isin(np.arange(len(gates)), window) if options.gate_window else None
     figures = BreathMotionFigures(
         **motion.figures.written(),
         inhale_gate=inhale,
         is_one_way=motion.is_one_way,
-        lung_volume_change_ml=gain_ml,
         target_gate=given_on if targets else None,
         window_gates=window if options.gate_window else None,
         targets=[each.path.figures(in_window) for each in followed] or None,

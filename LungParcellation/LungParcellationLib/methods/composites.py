@@ -64,10 +64,10 @@ def mid_position(gates: Sequence[Volume], motion: Motion, average: Volume, progr
     return Volume(values, average.ijk_to_ras)
 
 
-def ventilation(motion: Motion) -> tuple[Volume, int, float | None]:
+def ventilation(motion: Motion) -> tuple[Volume, int]:
     """det(I + ∇u) − 1 from end-exhale to end-inhale: the share by which each part grows. 0 outside the lungs.
 
-    Returns the map, the end-inhale gate, and the mL that the lungs in view gain. With no lungs, it maps the torso.
+    Returns the map and the end-inhale gate. With no lungs, it maps the torso.
     """
     body = motion.body
     inhale = int(np.abs(motion.states[:, 0] - motion.states[0, 0]).argmax())
@@ -75,8 +75,7 @@ def ventilation(motion: Motion) -> tuple[Volume, int, float | None]:
     where = body.lungs if body.has_lungs else body.torso
     sums = smooth(np.array([growth * where, where]), VENTILATION_MM / body.grid.array_spacing)
     values = np.where(where, sums[0] / np.maximum(sums[1], 1e-6), 0).astype(np.float32)
-    gain_ml = float(growth[where].sum(dtype=float) * body.grid.voxel_ml) if body.has_lungs else None
-    return Volume(values, body.grid.ijk_to_ras), (inhale + motion.exhale_gate) % len(motion.fields), gain_ml
+    return Volume(values, body.grid.ijk_to_ras), (inhale + motion.exhale_gate) % len(motion.fields)
 
 
 def _as(kind: np.dtype, values: np.ndarray) -> np.ndarray:

@@ -142,6 +142,7 @@ def estimate_motion(
             fields = _registered_fields(images, seen, body, options, recall, progress.part(0.2, 0.85))
         compared_mm = 0.0 if subject.transforms else working.voxel_mm
         motion = Motion(body, np.array([np.zeros_like(fields[0]), *fields]), exhale, compared_mm)
+        progress(0.85)
         if motion.figures.motion_mm < LEAST_MOTION_MM:
             raise InputError("No breathing was found: the gates are alike. Choose the gates of a 4D scan.")
         return replace(motion, verification=_verified(motion, images, options, recall, progress.part(0.85, 1)))

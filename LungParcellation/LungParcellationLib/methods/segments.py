@@ -16,6 +16,7 @@ from OrganMotionLib.methods.registration import Sampler, smooth
 STAIRCASE_VOXELS = 0.6  # a Gaussian of this width takes the steps out of a segment's surface
 ALLOWANCE_MM = 0.8  # by which the volume is widened, for the errors of registration and of whole voxels
 MOST_GROWTH = 0.15  # of the volume, by that allowance: it would swell a small tumour by far more
+STIFF_MM = 6.0  # the Gaussian within which a segment moves as one
 LONGEST_STEP_MM = 2.5  # between two places of the sweep
 INVERSE_STEPS = 6
 VOLUME_PROBES = 300_000
@@ -66,10 +67,7 @@ def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], p
     level = _level_set(mask, 0)
     widened = _level_set(mask, min(3 * ALLOWANCE_MM / radius, MOST_GROWTH))
     grid = followed.grid
-    inside = level.at(grid.points())
-    # What lies around the segment may slide past it, and must not tear it.
-    nearest = nearest_within(inside >= min(inside.max(), 0))
-    shifts = np.array([each[nearest] for each in followed.shifts])
+    shifts = _own_shifts(followed, level)
     reach = np.array([shifts.min((0, 1, 2, 3)), shifts.max((0, 1, 2, 3))])
     box = box_around(scan, corners(mask.grid)[:, None] + reach, float(mask.grid.spacing.max()) + ALLOWANCE_MM)
     points = scan.cropped(box).points()
@@ -97,6 +95,20 @@ def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], p
     return Carried(
         followed.target.name, box, np.array(gates), whole_breath, in_window if len(window) < count else whole_breath
     )
+
+
+def _own_shifts(followed: Followed, level: Volume) -> np.ndarray:
+    """The segment's motion, evened out within it and continued beyond it.
+
+    What lies around it may slide past, and must not tear it. And a union over the gates would keep every ripple.
+    """
+    depth = level.at(followed.grid.points())
+    inside = depth >= min(depth.max(), 0)
+    sigma = STIFF_MM / followed.grid.array_spacing
+    sums = smooth(np.moveaxis(followed.shifts, -1, 1) * inside, sigma)
+    means = np.moveaxis(sums / np.maximum(smooth(inside, sigma), 1e-9), 1, -1)
+    nearest = nearest_within(inside)
+    return np.array([each[nearest] for each in means])
 
 
 def _padded(mask: Volume) -> Volume:

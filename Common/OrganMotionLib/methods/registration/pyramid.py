@@ -48,7 +48,7 @@ def register(
     `guides` help: fixed and moving maps (k, j, i, channel) that are to be matched as they are.
     """
     _check(fixed, [moving], share_grid=start is None)
-    voxels = _voxels(fixed.grid, finest_mm)
+    voxels = _voxels(fixed.grid, max(fixed.grid.voxel_mm, moving.grid.voxel_mm), finest_mm)
     describe = self_similarity if across_modalities else local_contrast
     with serial_blas():
         target = _Pyramid(fixed, voxels, describe, guides[0] if guides else None)
@@ -76,7 +76,7 @@ def register_gates(
     The gates descend the pyramid together, and each point's path is smoothed in time after every level.
     """
     _check(reference, gates, share_grid=True)
-    voxels = _voxels(reference.grid, None)
+    voxels = _voxels(reference.grid, reference.grid.voxel_mm, None)
     with serial_blas():
         build = partial(_Pyramid, voxels=voxels, describe=local_contrast)
         target, *sources = map_threads(build, [reference, *gates], progress.part(0, 0.02))
@@ -98,13 +98,13 @@ def _check(fixed: Volume, others: Sequence[Volume], share_grid: bool) -> None:
             raise InputError("An image is blank, so there is nothing to register. Choose another.")
 
 
-def _voxels(grid: Grid, finest: float | None) -> list[float]:
-    """The voxel of each level in mm, coarsest first."""
+def _voxels(grid: Grid, own: float, finest: float | None) -> list[float]:
+    """The voxel of each level in mm, coarsest first. `own` is that of the coarser image."""
     extent = grid.extent[KJI]
     if finest is not None:
-        finest = max(finest, grid.voxel_mm)
+        finest = max(finest, own)
     else:
-        finest = max(min(FINEST_MM, extent.max() / 48), min(grid.voxel_mm, COARSE_MM), grid.voxel_mm / MOST_ZOOM)
+        finest = max(min(FINEST_MM, extent.max() / 48), min(own, COARSE_MM), own / MOST_ZOOM)
         while np.prod(_shape(grid, finest)) > MOST_VOXELS:
             finest *= 1.05
     coarsest = max(min(COARSEST_MM, extent.max() / 10), finest)

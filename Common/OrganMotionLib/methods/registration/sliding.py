@@ -4,11 +4,10 @@ The field lives on nodes a few voxels apart. The images are visited once a step,
 the many iterations that balance those against smoothness touch only the nodes.
 """
 
-from itertools import combinations_with_replacement
-
 import numpy as np
 
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration import slips
 from OrganMotionLib.methods.registration.level import Estimate, Level, Stage
 from OrganMotionLib.methods.registration.sampling import gradient, jacobian, resize, shape_at, smooth
@@ -22,6 +21,7 @@ DAMPING = 0.003
 STRIDE = 1.2  # summing by node overstates the Hessian, so a step may go further than it says
 SOLVER_ITERATIONS = 15
 LEAST_JACOBIAN = 0.15
+THREADED_VOXELS = 200_000  # on fewer, starting threads costs more than it saves
 NODE_VOXELS = 3
 WALL_MM = 7.0  # voxels smaller than this show the body wall apart from the organs
 
@@ -33,9 +33,10 @@ def solve(level: Level, estimate: Estimate, stage: Stage, progress: Progress) ->
     is_last = stage.number == stage.count - 1
     if stage.slides and level.voxel < WALL_MM and (not is_last or level.voxel > WALL_MM / 2):
         rivals = rivals or slips.rigid_rivals(level)
-        parts = progress.part(0, 0.2).parts(len(rivals))
-        rivals = tuple(refine(level, resize(each, nodes), 3 * stage.smoothness, 3, next(parts)) for each in rivals)
-        field = refine(level, field, stage.smoothness, 2, progress.part(0.2, 0.4))
+        starts = [(field, stage.smoothness, 2), *((resize(each, nodes), 3 * stage.smoothness, 3) for each in rivals)]
+        parts = progress.part(0, 0.4).side_by_side([1] * len(starts))
+        field, *refined = map_threads(lambda n: refine(level, *starts[n], parts[n]), range(len(starts)))
+        rivals = tuple(refined)
         field = slips.choose(level, field, rivals, progress.part(0.4, 0.6))
         progress = progress.part(0.6, 1)
     is_close = stage.number >= max(stage.count - 2, 2)
@@ -64,20 +65,34 @@ def refine(
         for fixed, warped in zip(level.fixed, moved, strict=True):
             progress(step / steps)
             # The mean of both gradients reaches further; the moving one's alone ends nearer the optimum.
-            residual, image_gradient = (
-                warped - fixed,
-                gradient(warped if is_close else (warped + fixed) / 2, level.spacing),
-            )
-            weighted = image_gradient * (trust / np.sqrt(1 + (residual / OUTLIER_RESIDUAL) ** 2))
-            data_gradient += resize(weighted * residual, nodes)
-            for row, column in combinations_with_replacement(range(3), 2):
-                hessian[row, column] += resize(weighted[row] * image_gradient[column], nodes)
-                hessian[column, row] = hessian[row, column]
+            image_gradient = gradient(warped if is_close else (warped + fixed) / 2, level.spacing)
+            _add_normal_equations(hessian, data_gradient, warped - fixed, image_gradient, trust)
         hessian[range(3), range(3)] += DAMPING / level.voxel**2
         weights = _irls_weights(field, node_spacing, stiffness, slides)
         change = _conjugate_gradients(hessian / STRIDE, weights, -data_gradient - _penalty_gradient(field, weights))
         field = unfold(field + np.clip(change, -reach, reach), node_spacing, rounds=2)
     return field
+
+
+def _add_normal_equations(
+    hessian: np.ndarray, data_gradient: np.ndarray, residual: np.ndarray, image_gradient: np.ndarray, trust: np.ndarray
+) -> None:
+    """Adds w ∇I ∇Iᵀ, (3, 3, nodes), and w r ∇I, (3, nodes), each averaged around a node. w is the IRLS weight of r."""
+    weight = trust / np.sqrt(1 + (residual / OUTLIER_RESIDUAL) ** 2)
+    nodes = data_gradient.shape[1:]
+
+    def add_row(row: int) -> None:
+        weighted = image_gradient[row] * weight
+        data_gradient[row] += resize(weighted * residual, nodes)
+        for column in range(row, 3):
+            hessian[row, column] += resize(weighted * image_gradient[column], nodes)
+            hessian[column, row] = hessian[row, column]
+
+    if residual.size > THREADED_VOXELS:
+        map_threads(add_row, range(3))
+    else:
+        for row in range(3):
+            add_row(row)
 
 
 def _irls_weights(field: np.ndarray, spacing: np.ndarray, stiffness: float, slides: bool) -> list[np.ndarray]:
