@@ -62,10 +62,14 @@ class RespiratoryGatingLogic:
         return self.echo_job(frames, options or EchoOptions(), into).run(progress)
 
     def watch(
-        self, volume: Node, options: LiveOptions | None = None, inhale: methods.live.gate.Inhale | None = None
+        self,
+        volume: Node,
+        options: LiveOptions | None = None,
+        inhale: methods.live.gate.Inhale | None = None,
+        targets: Sequence[Target] = (),
     ) -> LiveSession:
-        """Gates on each frame that `volume` gets from now on, whoever feeds it."""
-        return LiveSession(volume, options or LiveOptions(), inhale)
+        """Gates on each frame that `volume` gets from now on, whoever feeds it. Targets are in the first."""
+        return LiveSession(volume, options or LiveOptions(), inhale, targets)
 
     def load_job(
         self, paths: Sequence[str | Path], config: str | Path | None = None, name: str = "Recording"

@@ -1,7 +1,10 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
+import sys
+import threading
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,14 +33,23 @@ def live(
         str | None,
         typer.Option(metavar="as-detected|opposite", help="Which way is inhale. Without this the gate stays closed."),
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN,ROW", help="Follow this pixel of the first frame, and send its place in mm."),
+    ] = None,
     device: Annotated[str | None, typer.Option(help="The image stream to follow; by default the first.")] = None,
     duration: Duration = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Folder for the summary and the volume.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Folder for the summary, the log and the volume.")
+    ] = None,
     overwrite: Overwrite = False,
     options: LiveOptions,
     progress: Progress,
 ) -> None:
-    """Gate a live ultrasound stream, and send the gate back over OpenIGTLink."""
+    """Gate a live ultrasound or MR stream, and send the gate back over OpenIGTLink.
+
+    Once the organ has drifted, type accept and Enter to take its new position.
+    """
     name, _, port = connect.rpartition(":")
     if not name or not port.isdecimal() or not 0 < int(port) < 65536:
         raise InputError(f"--connect takes HOST:PORT, such as localhost:18944; not '{connect}'.")
@@ -45,21 +57,36 @@ def live(
         raise InputError(f"--inhale is as-detected or opposite, not '{inhale}'.")
     if options.build_volume and out is None:
         raise InputError("--build-volume needs --out, a folder for the volume.")
+    if options.boundary and not target:
+        raise InputError("--boundary needs --target, the point that it lies round.")
     from OrganMotionLib.scene import host
     from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 
     standing: Any = inhale
-    session = RespiratoryGatingLogic().watch(host.add_node("vtkMRMLScalarVolumeNode", "Live image"), options, standing)
+    volume = host.add_node("vtkMRMLScalarVolumeNode", "Live image")
+    session = RespiratoryGatingLogic().watch(volume, options, standing, target or ())
     client = _Client(session, (name.strip("[]"), int(port)), device)
+    accepted = threading.Event()
+    threading.Thread(target=_hear_operator, args=[accepted], daemon=True).start()
     with until_stopped(duration) as running:
         try:
             while running():
                 client.step()
+                if accepted.is_set() and session.gate.awaits_acceptance:
+                    session.gate.accept_position()
+                accepted.clear()
+                if target and session.frames > 1 and not len(session.gate.targets):
+                    raise InputError(
+                        session.refusal or "The frames have changed size, so the target is gone. Start again."
+                    )
         finally:
             session.stop()
             client.disconnect()
     if not session.frames:
-        raise InputError(f"No frame came from {connect}. Check that it sends IMAGE messages, and the device's name.")
+        raise InputError(
+            session.refusal
+            or f"No frame came from {connect}. Check that it sends IMAGE messages, and the device's name."
+        )
     if out:
         from RespiratoryGatingLib.export import export
 
@@ -67,6 +94,18 @@ def live(
             session.volume_job().run(progress)
         export(session.write_results(), out, overwrite=overwrite)
     tell(describe.live_facts(session.figures()))
+
+
+def _hear_operator(accepted: threading.Event) -> None:
+    """From the descriptor itself: a thread that waits on sys.stdin would hold its lock while Python ends."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        descriptor = sys.stdin.fileno()
+        # A background job that reads its terminal is stopped.
+        if hasattr(os, "tcgetpgrp") and os.isatty(descriptor) and os.tcgetpgrp(descriptor) != os.getpgrp():
+            return
+        while typed := os.read(descriptor, 256):
+            if b"accept" in typed.lower():
+                accepted.set()
 
 
 class _Client:
@@ -84,6 +123,7 @@ class _Client:
         try:
             if self._connection is None:
                 self._connection = formats.igtl.Connection(socket.create_connection(self._address, 1))
+                self._connection.send(formats.igtl.greeting())
                 self._device = self._wanted
             self._feed([packet for packet in self._connection.receive(TICK_S) if packet.kind == "IMAGE"])
             self._session.tick()
@@ -104,14 +144,29 @@ class _Client:
     def _feed(self, images: list[formats.igtl.Packet]) -> None:
         self._device = self._device or next((packet.device for packet in images), None)
         if images := [packet for packet in images if packet.device == self._device]:
-            message = images[-1].unpack()
-            self._session.feed(message.image, message.ijk_to_world_matrix, message.timestamp, len(images) - 1)
+            # Targets are given in the very first frame.
+            if not self._session.frames:
+                self._feed_one(images.pop(0), 0)
+            if images:
+                self._feed_one(images[-1], len(images) - 1)
+
+    def _feed_one(self, packet: formats.igtl.Packet, skipped: int) -> None:
+        try:
+            message = packet.unpack()
+        except InputError as error:
+            self._session.refuse(error)
+        else:
+            self._session.feed(message.image, message.ijk_to_world_matrix, message.timestamp, skipped, message.metadata)
 
     def _send(self, reading: methods.live.Reading) -> None:
         if self._connection:
-            self._say(reading.fault.replace("is inhale", "is inhale, with --inhale") or "Gating")
+            fault = reading.fault.replace("is inhale", "is inhale, with --inhale")
+            self._say(
+                fault.replace("new position", "new position: type accept")
+                or ("Breath held" if reading.held else "Gating")
+            )
             with contextlib.suppress(OSError):  # the next read tells
-                self._connection.send(*formats.igtl.gate_messages(reading.open, reading.as_transform()))
+                self._connection.send(*formats.igtl.gate_messages(reading.open, reading.transforms()))
 
     def _say(self, state: str) -> None:
         if state != self._state:

@@ -44,12 +44,12 @@ def replay(
         while running() and not server.clients:
             server.listen(0.1)
         start, wall_start = time.monotonic(), time.time()
-        for due, frame, pose in frames:
+        for due, frame, pose, has_pose in frames:
             while running() and (wait := start + due - time.monotonic()) > 0:
                 server.listen(min(wait, 0.01))
             if not running():
                 break
-            server.send(frame, pose, wall_start + due)
+            server.send(frame, pose, wall_start + due, has_pose)
 
 
 def _load(path: str, config: Path | None, options: ClipOptions) -> methods.recording.Recording:
@@ -63,19 +63,24 @@ def _load(path: str, config: Path | None, options: ClipOptions) -> methods.recor
     return read_recording(frames, options.fps, needs_poses=True)
 
 
-def _timed_frames(recording: methods.recording.Recording, loop: bool) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
-    """Seconds from the start, frame and pose. Frames are blank outside the sector, where names are burned in."""
+def _timed_frames(
+    recording: methods.recording.Recording, loop: bool
+) -> Iterator[tuple[float, np.ndarray, np.ndarray, bool]]:
+    """Seconds from the start, frame, pose and whether it is valid.
+
+    Frames are blank outside the sector, where names are burned in.
+    """
     exam = methods.observation.Examination([recording])
     poses = methods.poses.Tracker(recording).poses(0)
     placed = recording.hints.calibrated and poses.known.any()
     matrices = poses.bridged() if placed else recording.links[0].matrices[[0] * len(exam.frames)]
     sector, times = exam.sector, exam.timeline.running
 
-    def play() -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+    def play() -> Iterator[tuple[float, np.ndarray, np.ndarray, bool]]:
         start = 0.0
         while loop or not start:
-            for due, frame, pose in zip(times, exam.frames, matrices, strict=True):
-                yield start + due, methods.frames.grey(frame) * sector, pose
+            for due, frame, pose, is_known in zip(times, exam.frames, matrices, poses.known, strict=True):
+                yield start + due, methods.frames.grey(frame) * sector, pose, is_known or not placed
             start += times[-1] + exam.timeline.interval
 
     return play()
@@ -102,10 +107,10 @@ class _Server:
             except OSError:
                 self._drop(client)
 
-    def send(self, frame: np.ndarray, pose: np.ndarray, stamp: float) -> None:
+    def send(self, frame: np.ndarray, pose: np.ndarray, stamp: float, has_pose: bool) -> None:
         for client in list(self.clients):
             try:
-                client.send(formats.igtl.image_message(frame, pose, stamp, client.header_version))
+                client.send(formats.igtl.image_message(frame, pose, stamp, client.header_version, has_pose))
             except OSError:
                 self._drop(client)
 

@@ -51,7 +51,9 @@ def cautions(figures: GatingFigures) -> list[str]:
 
 
 def live_facts(figures: LiveFigures) -> dict[str, str]:
+    rates = {"Rate": (figures.breaths_per_minute, "breaths"), "Heartbeat": (figures.beats_per_minute, "beats")}
     return {
+        **{name: f"{rate:.0f} {unit} a minute" for name, (rate, unit) in rates.items() if rate},
         "Duty cycle": f"{figures.duty_cycle:.0%}",
         "Frame rate": f"{figures.fps:.1f} fps",
         "Delay": f"{1000 * figures.delay_s:.0f} ms",

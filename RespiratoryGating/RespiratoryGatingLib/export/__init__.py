@@ -27,4 +27,4 @@ def export(
         elif isinstance(results, GatingResults):
             add_gating(results, out)
         else:
-            out.write_nodes({"volume": "volume.nrrd"})
+            out.write_nodes({"volume": "volume.nrrd", "log": "log.csv"})

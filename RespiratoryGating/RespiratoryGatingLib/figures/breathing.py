@@ -66,3 +66,5 @@ class LiveFigures(Figures):
     fps: float
     duty_cycle: float
     delay_s: float  # the stream's backlog plus our own work
+    breaths_per_minute: float | None = None
+    beats_per_minute: float | None = None

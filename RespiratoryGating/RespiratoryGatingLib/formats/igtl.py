@@ -6,10 +6,13 @@ pyigtl's own client never notices that its peer has gone, and sends nothing whil
 import select
 import socket
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyigtl
+
+from OrganMotionLib.errors import InputError
 
 HEADER = pyigtl.MessageBase.IGTL_HEADER_SIZE
 LARGEST_BODY = 64 * 2**20
@@ -34,6 +37,10 @@ class Packet:
         message = pyigtl.MessageBase.create_message(self.kind)
         try:
             message.unpack(self.header, self.body)
+        except NotImplementedError:
+            raise InputError(
+                "The sender sends only a part of each image (a sub-volume). Have it send whole frames."
+            ) from None
         except (struct.error, ValueError, KeyError, TypeError, IndexError) as error:
             raise ConnectionError(f"a damaged {self.kind} message") from error
         return message
@@ -92,16 +99,28 @@ class Connection:
         return packets
 
 
-def gate_messages(is_open: bool, signal: np.ndarray) -> list[pyigtl.MessageBase]:
-    return [
-        pyigtl.StringMessage("OPEN" if is_open else "CLOSED", device_name="Gate"),
-        pyigtl.TransformMessage(signal, device_name="Breathing"),
-    ]
+def gate_messages(is_open: bool, transforms: Mapping[str, np.ndarray]) -> list[pyigtl.MessageBase]:
+    gate = pyigtl.StringMessage("OPEN" if is_open else "CLOSED", device_name="Gate")
+    return [gate, *(pyigtl.TransformMessage(matrix, device_name=name) for name, matrix in transforms.items())]
 
 
-def image_message(frame: np.ndarray, pose: np.ndarray, stamp: float, header_version: int) -> pyigtl.MessageBase:
-    """Like PLUS, it adds the time as metadata for a peer that has shown that it reads those."""
+def greeting() -> pyigtl.MessageBase:
+    """PLUS sends its poses' status only to a client that has sent header version 2. Older peers skip the message."""
+    message = gate_messages(False, {})[0]
+    message.header_version, message.device_name = 2, "OrganMotion"
+    message.metadata = {"Client": "OrganMotion"}
+    return message
+
+
+def image_message(
+    frame: np.ndarray, pose: np.ndarray, stamp: float, header_version: int, has_pose: bool = True
+) -> pyigtl.MessageBase:
+    """Like PLUS, it adds the time and the pose's status as metadata for a peer that has shown that it reads those."""
     message = pyigtl.ImageMessage(frame[None], pose, "ras", stamp, "Image")
     if header_version > 1:
-        message.header_version, message.metadata = 2, {"Timestamp": f"{stamp:.6f}"}
+        status = "OK" if has_pose else "INVALID"
+        message.header_version, message.metadata = (
+            2,
+            {"Timestamp": f"{stamp:.6f}", "ImageToReferenceTransformStatus": status},
+        )
     return message

@@ -19,6 +19,7 @@ SLOW_S = 0.3  # smoothing that leaves a breath, and little of a beating heart
 RATE_SPREAD = 0.15  # by which a heart's rate wanders
 LEAST_PURITY = 0.65  # of the power, within that spread
 LOWEST_FPS = 5.5  # under this, a pulse would be aliased to a wrong rate
+LEAST_OWN = 0.25  # of its variance, that the breathing cannot account for
 LEAST_SIZE = 0.005  # pixels
 
 # Measured: hearts are under 0.36 for coherence, and breathing is over 0.5.
@@ -82,7 +83,7 @@ class FastMotion:
         overtones = np.column_stack([np.vander(depth, 7), np.vander(depth, 5) * speed[:, None] / (speed.std() + 1e-30)])
         for rhythm in self._rhythms(pattern[:, None] / (np.linalg.norm(pattern) + 1e-30), 3):
             left = rhythm.signal - overtones @ np.linalg.lstsq(overtones, rhythm.signal)[0]
-            if rhythm.could_be_heart and left.var() > 0.6 * rhythm.signal.var():
+            if rhythm.could_be_heart and left.var() > LEAST_OWN * rhythm.signal.var():
                 return rhythm
         return None
 

@@ -13,7 +13,7 @@ import numpy as np
 from RespiratoryGatingLib.methods.views import View, box_mean, gradient, likeness_of
 
 # In samples of the patch.
-STEP_REACH, SEARCH_REACH = 14, 36  # from the last place
+NEAR_REACH, STEP_REACH, SEARCH_REACH = 5, 16, 36  # from where it is expected
 SETTLED = 0.05
 DISTANCE_PENALTY = 0.008  # of likeness, a sample
 CONTEXT_ZOOM, CONTEXT_LIKENESS = 3, 0.25
@@ -26,11 +26,12 @@ LOOK_LIKENESS = 0.35  # of the usual likeness to the mean look, to stay found
 FOUND_LIKENESS = 0.8  # likewise, to be found again
 LEAST_VISIBLE = 0.25  # of the patch's first weight
 UNLIKE_FOR_S = 1.5  # a shadow passes sooner
+LOOK_EVERY_S = 0.17  # its errors last longer than this, so comparing more often would tell no more
 LOOK_MEMORY_S = 60.0
 
 # Neighbouring samples share their errors, and the look's errors last for many frames: the fits' own variances are
 # too small by about these factors.
-STEP_INFLATION, LOOK_INFLATION = 10.0, 100.0
+STEP_INFLATION, LOOK_INFLATION = 10.0, 60.0
 STEP_ERROR = 0.02  # of a step's length, for deformation and motion across the plane
 
 
@@ -57,7 +58,7 @@ class _Fit:
 class Patch:
     """centre: (column, row). size: width and height in samples. zoom: whole pixels to a sample, along each side.
 
-    mask: (rows, columns), the pixels that show the tissue; it may be replaced at any time.
+    mask: (rows, columns), the pixels that show the tissue; it may be replaced at any time. Frames must not change afterwards.
     roams: whether it is searched for afar when its speckle fails. Otherwise it is taken to have stayed.
     """
 
@@ -71,11 +72,12 @@ class Patch:
         zoom: int,
         roams: bool = True,
     ) -> None:
-        self._roams, self._last_frame = roams, frame.copy()
+        self._roams, self._last_frame = roams, frame
         self.mask, self._size, self._zoom = mask, size, zoom
         self._place, self._velocity = np.array(centre, float), np.zeros(2)
         self._covariance = np.zeros((2, 2))
-        self._time = self._start = self._alike_time = time
+        self._time = self._start = self._alike_time = self._look_time = time
+        self._likeness = 0.0
         across, down = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in size))
         self._window = np.exp(-1.5 * (across**2 + down**2))
         self._strain = across.ravel(), down.ravel()
@@ -90,12 +92,16 @@ class Patch:
     def follow(self, frame: np.ndarray, time: float) -> Sighting:
         elapsed, before, was_found = time - self._time, self._place, self._sighting.found
         expected = self._place + self._velocity * min(elapsed, 0.3)
-        view = self._view(frame, STEP_REACH + 2)
+        view = View.of(frame, self.mask, expected, np.add(self._size, 2 * NEAR_REACH), self._zoom)
         step = self._fit_keyframe(view, expected - self._key_offset)
-        if step.likeness > REPEAT_LIKENESS and np.allclose(step.place + self._key_offset, before, 0, 0.05):
+        if (
+            step.likeness > REPEAT_LIKENESS
+            and np.abs(step.place + self._key_offset - before).max() < 0.05
+            and was_found
+        ):
             return self._sighting
         if step.likeness < SURE_LIKENESS and was_found:
-            step = self._better(step, view, expected)
+            step = self._better(step, view := self._view(frame, STEP_REACH), expected)
         self._time, stepped = time, step.likeness > self._chance * (1.25 if was_found else 2)
         if stepped:
             self._predict(step)
@@ -104,15 +110,16 @@ class Patch:
         elif not self._search(frame, view := self._view(frame, SEARCH_REACH), was_found):
             self._velocity, self._sighting = np.zeros(2), LOST
             return LOST
-        if self._roams:
-            self._last_frame = frame.copy()
-        likeness = self._correct(view, elapsed)
+        self._last_frame = frame
+        if step.likeness < SURE_LIKENESS or time - self._look_time >= LOOK_EVERY_S or not self._usual:
+            self._likeness, self._look_time = self._correct(view, time - self._look_time), time
+        likeness = self._likeness
         self._velocity = stepped * (self._place - before) / max(elapsed, 1e-3)
         if step.likeness < KEYFRAME_LIKENESS:
             self._keep_keyframe(view)
         if likeness >= (LOOK_LIKENESS if was_found else FOUND_LIKENESS) * self._usual:
             self._alike_time = time
-        confidence = float(np.clip(likeness / max(self._usual, 1e-6), 0, 1))
+        confidence = min(max(likeness / max(self._usual, 1e-6), 0.0), 1.0)
         self._sighting = LOST if time - self._alike_time > UNLIKE_FOR_S else Sighting(self._place, confidence)
         return self._sighting
 

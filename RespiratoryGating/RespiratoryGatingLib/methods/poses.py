@@ -18,6 +18,7 @@ LONGEST_GAP_S = 0.5
 SHORTEST_FREEZE_S = 0.25
 PIXEL_MM = (1e-3, 20)
 LEAP_MM = 40
+JUMP, LEAST_JUMP_MM = 2.5, 1.0  # a jump is so many usual steps
 LEVER_MM = 100  # turns a rotation into a distance
 
 
@@ -49,7 +50,7 @@ class Tracker:
     def __init__(self, recording: Recording) -> None:
         assert recording.times is not None
         self._times, self._links = recording.times, recording.links
-        self._frozen = [_frozen(link) for link in recording.links]
+        self._frozen = [frozen_poses(link) for link in recording.links]
 
     def poses(self, offset: float) -> Poses:
         """`offset` is added to the times of the poses."""
@@ -119,26 +120,53 @@ def _blend(start: np.ndarray, end: np.ndarray, share: np.ndarray) -> np.ndarray:
     return blend
 
 
-def _frozen(link: Link) -> np.ndarray:
+def frozen_poses(link: Link) -> np.ndarray:
     """Poses that repeat while the probe goes on. A probe that rests leaves its place without a jump."""
     frozen = np.zeros(len(link.matrices), bool)
     valid = np.flatnonzero(np.isfinite(link.matrices).all((1, 2)))
     if link.times is None or len(valid) < 3:
         return frozen
     sane = link.matrices[valid, :3].clip(-1e9, 1e9)
-    change, scale = np.diff(sane, axis=0), np.linalg.norm(sane[0, :, 0]) + 1e-12
-    steps = np.linalg.norm(change[:, :, 3], axis=1) + LEVER_MM * np.linalg.norm(change[:, :, :2], axis=(1, 2)) / scale
+    axes = LEVER_MM * sane[:, :, :2].reshape(-1, 6) / (np.linalg.norm(sane[0, :, 0]) + 1e-12)
+    places = np.column_stack([sane[:, :, 3], axes])
+    frozen[valid] = _repeated(places, link.times[valid]) | _stalled(places, link.times[valid])
+    return frozen
+
+
+def _stalled(places: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """A frozen probe beside a live reference keeps that one's jitter. It was moving, stands, and then catches up."""
+    frozen, steps = np.zeros(len(places), bool), np.linalg.norm(np.diff(places, axis=0), axis=1)
+    jitter = np.median(np.linalg.norm(np.diff(places, 2, axis=0), axis=1)) / np.sqrt(3)  # the step that it makes
+    for last in np.flatnonzero(steps > max(JUMP * np.percentile(steps, 75), 4 * jitter, LEAST_JUMP_MM)):
+        away = (
+            np.linalg.norm(places[: last + 1] - np.median(places[max(0, last - 4) : last + 1], 0), axis=1) > 3 * jitter
+        )
+        left = np.flatnonzero(away[1:] & away[:-1])
+        first = left[-1] + 2 if len(left) else 0
+        seconds = times[last] - times[min(first, last)]
+        marks = np.linspace(np.searchsorted(times, times[min(first, last)] - seconds), first, 5).astype(int)
+        if seconds < SHORTEST_FREEZE_S or not np.diff(marks).all():
+            continue
+        # In a stepped sweep, some of the time before a rest was a rest too.
+        quarters = np.linalg.norm(np.diff(places[marks], axis=0), axis=1)
+        expected = np.median(quarters / np.diff(times[marks])) * seconds
+        frozen[first + 1 : last + 1] |= np.sort(quarters)[1] > 2 * jitter and 1 / 3 < steps[last] / expected < 3
+    return frozen
+
+
+def _repeated(places: np.ndarray, times: np.ndarray) -> np.ndarray:
+    frozen, steps = np.zeros(len(places), bool), np.linalg.norm(np.diff(places, axis=0), axis=1)
     moves = steps > 0
     held = [run for run in runs(moves) if not moves[run.start]]
-    lengths = np.array([link.times[valid[run.stop]] - link.times[valid[run.start]] for run in held])
+    lengths = np.array([times[run.stop] - times[run.start] for run in held])
     held = [run for run, length in zip(held, lengths, strict=True) if length >= SHORTEST_FREEZE_S]
     if moves.sum() < 3 * len(held) or not moves.any():  # a stepped sweep is nothing but rests and jumps
         return frozen
-    jump = 2.5 * np.percentile(steps[moves], 75)
+    jump = JUMP * np.percentile(steps[moves], 75)
     rests = [run for run in held if run.stop < len(steps) and steps[run.stop] <= jump]
     for run in held:
         if steps[run.stop] > jump if run.stop < len(steps) else not rests:
-            frozen[valid[run.start + 1 : run.stop + 1]] = True
+            frozen[run.start + 1 : run.stop + 1] = True
     return frozen
 
 

@@ -1,6 +1,7 @@
 """A small part of a frame, as its speckle and its anatomy."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -17,8 +18,8 @@ class View:
     """Images of samples, each `zoom` pixels wide. `origin` is the frame's column and row at sample (0, 0)."""
 
     speckle: np.ndarray
-    anatomy: np.ndarray
-    visible: np.ndarray  # 1 inside the mask; the other two are 0 elsewhere
+    fine: np.ndarray  # the image without its noise
+    visible: np.ndarray  # 1 inside the mask; speckle and anatomy are 0 elsewhere
     origin: np.ndarray
     zoom: int
 
@@ -37,8 +38,11 @@ class View:
         speckle = fine - box_mean(fine, SPECKLE_BOX)
         energy = box_mean(speckle * speckle, 2 * SPECKLE_BOX + 1)
         speckle /= np.sqrt(np.abs(energy) + (0.2 * abs(cv2.mean(energy)[0]) + 1e-30))
-        anatomy = cv2.GaussianBlur(fine, (7, 7), ANATOMY_SIGMA) - box_mean(fine, ANATOMY_BOX)
-        return cls(speckle * visible, anatomy * visible, visible, low + (zoom - 1) / 2, zoom)
+        return cls(speckle * visible, fine, visible, low + (zoom - 1) / 2, zoom)
+
+    @cached_property
+    def anatomy(self) -> np.ndarray:
+        return (cv2.GaussianBlur(self.fine, (7, 7), ANATOMY_SIGMA) - box_mean(self.fine, ANATOMY_BOX)) * self.visible
 
     def cut(self, image: np.ndarray, place: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Of one of its images, centred on a column and row of the frame."""
@@ -49,9 +53,13 @@ class View:
         first = (np.array(size) - 1) / 2 * self.zoom + self.origin
         column, row = (expected - first) / self.zoom
         apart = np.hypot(np.arange(scores.shape[1]) - column, np.arange(len(scores))[:, None] - row)
-        column, row = cv2.minMaxLoc(scores - penalty * apart)[3]
-        between = [_vertex(scores[row], column), _vertex(scores[:, column], row)]
-        return first + self.zoom * np.add((column, row), between)
+        return first + self.zoom * peak(scores - penalty * apart)
+
+
+def peak(scores: np.ndarray) -> np.ndarray:
+    """The column and row of the highest score, between samples."""
+    column, row = cv2.minMaxLoc(scores)[3]
+    return np.array([column + _vertex(scores[row], column), row + _vertex(scores[:, column], row)])
 
 
 def _vertex(scores: np.ndarray, top: int) -> float:

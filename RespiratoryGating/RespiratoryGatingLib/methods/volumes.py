@@ -149,7 +149,9 @@ def _compensation(
     """The motion, if it is to be used; the frames that it can move; and its test against plain gating."""
     depth, is_asked = sorting.amplitude, options.volume_method == "compensated"
     movable = sorting.usable & np.isfinite(poses).all((1, 2)) & (depth > MOVABLE_DEPTH[0]) & (depth < MOVABLE_DEPTH[1])
-    if np.sum(movable[1:] & movable[:-1]) < FEWEST_PAIRS or not np.any(movable & (sorting.bins >= 0)):
+    if np.sum(movable[1:] & movable[:-1] & (np.diff(depth) != 0)) < FEWEST_PAIRS or not np.any(
+        movable & (sorting.bins >= 0)
+    ):
         if is_asked:
             raise InputError("Too few neighbouring frames are left to measure the motion. Use the gated volume method.")
         return None, movable, {}

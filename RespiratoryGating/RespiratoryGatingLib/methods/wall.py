@@ -14,6 +14,7 @@ from RespiratoryGatingLib.methods.frames import Box, Frames, grey, reduced, shri
 from RespiratoryGatingLib.methods.patch import Patch
 from RespiratoryGatingLib.methods.sector import find_sector
 from RespiratoryGatingLib.methods.texture import TextureFilter, blur, unit_rows
+from RespiratoryGatingLib.methods.views import likeness_of
 
 WALL_PIXELS = 320 * 240
 WALL_DEPTH = 0.05  # of the sector's: 8 mm in an abdominal view
@@ -21,6 +22,7 @@ FEWEST_PIXELS = 24
 SAMPLES, LAG_S = 16, 1.0
 STILL_LIKENESS = 0.9  # after `LAG_S`, for three samples in four
 LEAST_LIKENESS = 0.25  # from one frame to the next; a water bath has no wall
+UNMOVED_LIKENESS = 0.95  # to the last frame that was followed; a shift of 0.2 mm leaves less
 FURTHEST_TRAVEL = 0.25  # of the wall's width, before a new stretch of it is followed
 
 
@@ -97,6 +99,10 @@ class WallFollower:
 
     def follow(self, frame: np.ndarray, time: float) -> np.ndarray:
         image = self._shrunk(frame)
+        band = image[self._wall.mask]
+        if likeness_of(band, self._last_band, np.ones_like(band)) > UNMOVED_LIKENESS:
+            return self.shift
+        self._last_band = band
         if (sighting := self._patch.follow(image, time)).found:
             travel = sighting.place - self._centre
             self.shift = self._first_shift + travel / image.shape[::-1]
@@ -119,7 +125,7 @@ class WallFollower:
         return image
 
     def _begin(self, image: np.ndarray, time: float) -> None:
-        self._first_shift = self.shift
+        self._first_shift, self._last_band = self.shift, image[self._wall.mask]
         self._patch = Patch(image, time, self._wall.mask, self._centre, self._sides, 1, roams=False)
 
 
@@ -145,5 +151,7 @@ class Steadier:
         """shift: pixels across and down."""
         inside = image * self._inside
         filled = inside + blur(inside, 4.0) * self._norm
+        if not shift.any():
+            return filled
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(filled, np.c_[np.eye(2), shift], image.shape[::-1], None, flags, cv2.BORDER_REPLICATE)

@@ -1,8 +1,11 @@
 """What a live session leaves in the scene."""
 
+import numpy as np
+
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import views
 from OrganMotionLib.scene.results import Results
+from OrganMotionLib.scene.tables import set_columns
 from OrganMotionLib.scene.volumes import set_voxels, show_range
 from RespiratoryGatingLib import describe
 from RespiratoryGatingLib.figures import LiveFigures
@@ -10,12 +13,17 @@ from RespiratoryGatingLib.options import LiveOptions
 
 
 class LiveResults(Results[LiveFigures]):
-    """Role: volume, of the frames that the gate let through."""
+    """Roles: volume, as the tissue lies inside the window; log, a row for each frame."""
 
     kind, title, figures_type = "LiveGating", "Live gating", LiveFigures
 
-    def write(self, figures: LiveFigures, volume: Volume | None, options: LiveOptions) -> None:
+    def write(
+        self, figures: LiveFigures, volume: Volume | None, options: LiveOptions, log: dict[str, np.ndarray] | None
+    ) -> None:
         with self.writing(figures, options):
+            if log and len(log["frame"]):
+                texts = {"time_s": [f"{time:.6f}" for time in log["time_s"]], "fault": log["fault"].tolist()}
+                set_columns(self.output("log", "vtkMRMLTableNode", "Live log"), {**log, **texts})
             if volume:
                 node = self.output("volume", "vtkMRMLScalarVolumeNode", "Live gated volume")
                 set_voxels(node, volume.values, volume.ijk_to_ras)
@@ -25,5 +33,6 @@ class LiveResults(Results[LiveFigures]):
         return describe.live_facts(figures)
 
     def _lay_out(self) -> None:
-        views.use_3d_layout()
-        views.show_sections(self["volume"])
+        if self["volume"]:
+            views.use_3d_layout()
+            views.show_sections(self["volume"])

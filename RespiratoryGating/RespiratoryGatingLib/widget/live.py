@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import qt
 import slicer
 from slicer.i18n import tr as _
@@ -13,7 +14,8 @@ from slicer.i18n import tr as _
 from OrganMotionLib.gui import packages
 from OrganMotionLib.gui.labels import in_words
 from OrganMotionLib.gui.panel import ResultsPage
-from OrganMotionLib.scene import host, sequences
+from OrganMotionLib.gui.placing import Placer
+from OrganMotionLib.scene import host, markups, sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.overlays import hide_overlays
 from OrganMotionLib.scene.views import show_frames, show_volume
@@ -23,6 +25,7 @@ from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.options import ServerOptions
 from RespiratoryGatingLib.scene.live import TICK_S, LiveSession
 from RespiratoryGatingLib.scene.live_results import LiveResults
+from RespiratoryGatingLib.scene.targets import read_outlines
 
 CONNECTOR = "vtkMRMLIGTLConnectorNode"
 REDRAW_S, REBUILD_S = 0.2, 3.0
@@ -31,7 +34,7 @@ LAMP = "color: white; font-weight: bold; padding: 6px; background: {}"
 
 class LivePage(ResultsPage):
     options_type, results_type, exporter = ServerOptions, LiveResults, export
-    selectors = ("volume", "connector")
+    selectors = ("volume", "connector", "targets")
 
     def build(self) -> None:
         super().build()
@@ -45,7 +48,9 @@ class LivePage(ResultsPage):
         ui.not_installed.visible = not installed
         ui.connector.enabled = ui.host.enabled = ui.port.enabled = ui.connect_client.enabled = installed
         ui.connector.nodeTypes = [CONNECTOR] if installed else ["vtkMRMLNoNode"]
+        self._placer, self._placed = Placer(self, "targets", "Fiducial", "Placed targets", lambda: None), 0
         self.on_click(
+            accept_position=lambda: self._tell_gate(lambda gate: gate.accept_position()),
             connect_client=self._connect,
             sample_loop=lambda: self.start(lambda: self.logic.sample_job("loop"), self._play),
             confirm=lambda: self._tell_gate(lambda gate: gate.confirm()),
@@ -78,10 +83,42 @@ class LivePage(ResultsPage):
         ui.results_box.enabled = session is None  # another run would bring its own image and window
         ui.running_box.visible = session is not None
         options = self.binder.options()
-        ui.amplitude_from.enabled = ui.amplitude_to.enabled = options.gate_by == "amplitude"
-        ui.phase_from.enabled = ui.phase_to.enabled = options.gate_by == "phase"
+        ui.amplitude_from.enabled = ui.amplitude_to.enabled = options.gate_by == "amplitude" and not options.boundary
+        ui.phase_from.enabled = ui.phase_to.enabled = options.gate_by == "phase" and not options.boundary
+        ui.gate_by.enabled, ui.boundary_at.enabled = not options.boundary, bool(options.boundary)
+        self._placer.show_state(has_image=session is not None)
+        self._show_connection()
         if session:
             session.gate.options = options
+            self._hand_over_targets(session)
+
+    def input_selectors(self) -> list[str]:
+        return ["volume", "connector"]
+
+    def _hand_over_targets(self, session: LiveSession) -> None:
+        """A click holds for the frame on show, so only new points are taken, and the list itself is hidden."""
+        node = self.binder.chosen("targets")
+        points = markups.world_points(node) if node else np.zeros((0, 3))
+        if len(points) < self._placed:
+            session.gate.targets.keep_first(len(points))
+        elif node and len(points) > self._placed and (pose := session.gate.poses.pose) is not None:
+            session.add_targets(list(read_outlines([node], pose).values())[self._placed :])
+            node.SetDisplayVisibility(False)
+        self._placed = len(points)
+
+    def _show_connection(self) -> None:
+        connector = self.binder.chosen("connector")
+        if connector and not self.hasObserver(connector, connector.ConnectedEvent, self._connection_changed):
+            self.removeObservers(self._connection_changed)
+            for event in ("Connected", "Disconnected", "Activated", "Deactivated"):
+                self.addObserver(connector, getattr(connector, f"{event}Event"), self._connection_changed)
+        states = {connector.StateConnected: _("Connected"), connector.StateOff: _("Off")} if connector else {}
+        self.ui.connection.text = (
+            states.get(connector.GetState(), _("Waiting for the other side")) if connector else _("None")
+        )
+
+    def _connection_changed(self, *_event: Any) -> None:
+        self._show_connection()
 
     def refresh(self, *event: Any) -> None:
         super().refresh(*event)
@@ -120,8 +157,9 @@ class LivePage(ResultsPage):
     def _start(self) -> None:
         with self.telling_problems():
             packages.ensure(packages.FOR_JOBS)
+            self.binder.choose("targets", [])  # they were placed on earlier frames
             self.session = session = self.logic.watch(self.binder.chosen("volume"), self.binder.options())
-            self._built_from = 0
+            self._built_from = self._placed = 0
             if connector := self.binder.chosen("connector"):
                 session.send_over(connector)
             self.show_run(None)
@@ -134,8 +172,10 @@ class LivePage(ResultsPage):
             self._timer.stop()
             self.session = None
             session.stop()
-            if session.collector.added > self._built_from and not slicer.mrmlScene.IsClosing():
-                self._rebuild(session)
+            if session.frames and not slicer.mrmlScene.IsClosing():
+                self.show_run(session.write_results().node)
+                if session.collector.added > self._built_from:
+                    self._rebuild(session)
             self.refresh()
 
     def _tell_gate(self, action: Callable[[methods.live.Gate], None]) -> None:
@@ -152,8 +192,12 @@ class LivePage(ResultsPage):
         if now - self._drawn > REDRAW_S:
             self._drawn = now
             session.plot()
+            session.draw()
             facts = describe.live_facts(session.figures())
-            ui.now.text = _(reading.fault or "Gating") + "\n" + in_words(facts)
+            if self.binder.chosen("connector"):
+                facts = {"Connection": ui.connection.text} | facts
+            ui.accept_position.enabled = session.gate.awaits_acceptance
+            ui.now.text = _(reading.fault or ("Breath held" if reading.held else "Gating")) + "\n" + in_words(facts)
             ui.confirm.enabled = session.gate.has_learned and not session.gate.confirmed
             ui.turn_over.enabled = session.gate.has_learned
         if now - self._built > REBUILD_S and session.collector.added > self._built_from:

@@ -2,3 +2,4 @@
 
 from RespiratoryGatingLib.methods.live.collector import Collector
 from RespiratoryGatingLib.methods.live.gate import Gate, Reading
+from RespiratoryGatingLib.methods.live.log import Log

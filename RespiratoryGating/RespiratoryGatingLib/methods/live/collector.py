@@ -1,27 +1,40 @@
-"""The tracked frames that the gate has let through, kept small and few, and the volume that they make."""
+"""The tracked frames of a live sweep, kept small and few, and the volume that they make in the gate's window."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from OrganMotionLib.job import SILENT, Progress
+from OrganMotionLib.methods.phase import REJECTED
 from RespiratoryGatingLib.methods.frames import Box, grey, reduced, scaling
 from RespiratoryGatingLib.methods.observation import Examination
 from RespiratoryGatingLib.methods.probe import corners
 from RespiratoryGatingLib.methods.recording import Recording
-from RespiratoryGatingLib.methods.volumes import Volumes, reconstruct
+from RespiratoryGatingLib.methods.volumes import Sorting, Volumes, reconstruct
 from RespiratoryGatingLib.options import SweepOptions
 
 PIXELS = 320 * 240
 MOST_FRAMES = 1500
-SAME_PLACE_MM = 0.4
+SAME_PLACE_MM = 0.1
+LEAST_SPAN_MM = 1.0
 FEWEST_PLACES = 3
 
 
+@dataclass(frozen=True)
+class Kept:
+    frame: np.ndarray
+    pose: np.ndarray
+    time: float
+    amplitude: float
+    in_window: bool
+
+
 class Collector:
-    """One frame a place, the newest; when it is full, the place visited longest ago goes."""
+    """One frame a place inside the window and one outside it, the newest; when it is full, the oldest goes."""
 
     def __init__(self) -> None:
         self.added = 0
-        self._kept: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+        self._kept: dict[tuple[bytes, bool], Kept] = {}
         self._format: tuple = ()
 
     def __len__(self) -> int:
@@ -29,24 +42,44 @@ class Collector:
 
     @property
     def spans_a_volume(self) -> bool:
-        return len(self) >= FEWEST_PLACES
+        inside = [each for each in self._kept.values() if each.in_window]
+        if len(inside) < FEWEST_PLACES:
+            return False
+        placed = corners(np.array([each.pose for each in inside]), Box.within(inside[0].frame))
+        return bool(np.ptp(placed, axis=0).max() > LEAST_SPAN_MM)
 
-    def add(self, frame: np.ndarray, pose: np.ndarray) -> None:
+    def add(
+        self,
+        frame: np.ndarray,
+        pose: np.ndarray,
+        time: float | None = None,
+        amplitude: float = 0.0,
+        in_window: bool = True,
+    ) -> None:
+        time = float(self.added) if time is None else time
         if (frame.shape, frame.dtype) != self._format:
             self._format, self._kept = (frame.shape, frame.dtype), {}
         box = Box.within(frame)
         size, place = box.scaled_to(PIXELS), np.rint(corners(pose[None], box) / SAME_PLACE_MM).astype(int).tobytes()
-        self._kept.pop(place, None)
-        self._kept[place] = reduced(grey(frame), size), pose @ scaling(np.divide((box.width, box.height), size))
+        self._kept.pop((place, in_window), None)
+        placed = pose @ scaling(np.divide((box.width, box.height), size))
+        self._kept[place, in_window] = Kept(reduced(grey(frame), size), placed, time, amplitude, in_window)
         if len(self) > MOST_FRAMES:
             del self._kept[next(iter(self._kept))]
         self.added += 1
 
-    def snapshot(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def forget_since(self, time: float) -> None:
+        self._kept = {place: each for place, each in self._kept.items() if each.time <= time}
+
+    def snapshot(self) -> list[Kept]:
         return list(self._kept.values())
 
     @staticmethod
-    def volume(snapshot: list[tuple[np.ndarray, np.ndarray]], progress: Progress = SILENT) -> Volumes:
-        frames, poses = zip(*snapshot, strict=True)
-        exam = Examination([Recording(frames, np.arange(len(frames), dtype=float))])
-        return reconstruct(exam, np.array(poses), None, SweepOptions(gating=False), progress)
+    def volume(snapshot: list[Kept], progress: Progress = SILENT) -> Volumes:
+        """Its one bin is the window."""
+        poses, times, amplitude, inside = (
+            np.array([getattr(each, name) for each in snapshot]) for name in ("pose", "time", "amplitude", "in_window")
+        )
+        exam = Examination([Recording([each.frame for each in snapshot], times)])
+        sorting = Sorting(np.where(inside, 0, REJECTED), amplitude, np.ones(len(times), bool), [np.flatnonzero(inside)])
+        return reconstruct(exam, poses, sorting, SweepOptions(), progress)

@@ -1,34 +1,46 @@
-"""The gate: open only while everything is known to be well, and the breath is inside its window."""
+"""The gate: open only while everything is known to be well, and the breath or the target is inside its window."""
 
 from collections import deque
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Literal
 
 import cv2
 import numpy as np
 
-from OrganMotionLib.errors import InputError
+from OrganMotionLib.methods.phase import in_window
 from RespiratoryGatingLib.methods.frames import Box, grey, reduced, scaling
 from RespiratoryGatingLib.methods.live.clock import StreamClock
-from RespiratoryGatingLib.methods.live.follower import Follower
+from RespiratoryGatingLib.methods.live.follower import Follower, Measure
+from RespiratoryGatingLib.methods.live.guard import LEAPT, PoseGuard
+from RespiratoryGatingLib.methods.live.lesson import Lesson
 from RespiratoryGatingLib.methods.live.rhythm import Rhythm
+from RespiratoryGatingLib.methods.live.targets import LiveTargets, Place
 from RespiratoryGatingLib.methods.observation import SMALL_PIXELS
-from RespiratoryGatingLib.options import LiveOptions
+from RespiratoryGatingLib.methods.wall import WALL_PIXELS
+from RespiratoryGatingLib.options import BreathingOptions, LiveOptions
 
-STALE_S = 0.22  # with a check every 0.05 s, a stall closes the gate within 0.3 s
+# With a check every 0.05 s, a stall closes the gate within 0.3 s; in a slow stream, within a receiver's 0.5 s.
+STALE_S, STALE_FRAMES = (0.22, 0.45), 1.6
 RECOVERY_S = 0.6
 RELEARN_AFTER_S = 2.0
-LESSON_S = (8.0, 40.0)
-LESSON_STEP_S, RETRY_S = 0.09, 1.5
 REPEAT = 0.3  # of the change that noise makes; a frame grabber adds a little to a frozen picture
 COUGH_SPEED, SPEED_OVER_S = 2.0, 0.1
+SLOWEST_USUAL_SPEED = 1.0  # amplitudes a second; after calm first breaths, an ordinary one is no cough
 
-LEARNING = "Learning the breathing"
 UNCONFIRMED = "Confirm which way is inhale"
 STALLED = "No new frames"
 LATE = "The frames come late"
 UNFAMILIAR = "The picture is unlike those learned"
 SUDDEN = "Sudden motion"
+HELD = "The breath is held, so it has no phase"
+DRIFTED = "The organ has drifted by {:.0f} mm. Move it back, or accept the new position"
+REPLACED = "The view has changed, though no pose shows the probe move. Check the tracker, or accept the new position"
+NO_PULSE = "No heartbeat shows. Clear the cardiac window, or include the heart"
+NO_TARGET = "The boundary needs a target. Place one"
+NO_SCALE = "The stream does not say how large a pixel is. Give the pixel size"
+TARGET_LOST = "The target is lost"
+TARGET_AWAY = "The target no longer comes inside its boundary. Move it back, or accept the new position"
 
 Inhale = Literal["as-detected", "opposite"]
 
@@ -43,11 +55,25 @@ class Reading:
     amplitude: float = 0.0
     phase: float = 0.0
     quality: float = 0.0
+    held: bool = False  # the breath
+    cardiac_phase: float = np.nan
+    targets: tuple[Place, ...] = ()
 
     def as_transform(self) -> np.ndarray:
-        matrix = np.eye(4)
-        matrix[:3, 3] = self.amplitude, self.phase, self.quality
-        return matrix
+        return _translation((self.amplitude, self.phase, self.quality))
+
+    def transforms(self) -> dict[str, np.ndarray]:
+        """By device name: all that go out. What is not known is not sent."""
+        named = {f"Target{number + 1 if number else ''}": each.ras for number, each in enumerate(self.targets)}
+        named["Heart"] = np.array([self.cardiac_phase, 0, 0])
+        known = {name: _translation(values) for name, values in named.items() if np.isfinite(values).all()}
+        return {"Breathing": self.as_transform(), **known}
+
+
+def _translation(values: tuple[float, ...] | np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, 3] = values
+    return matrix
 
 
 class Gate:
@@ -55,26 +81,42 @@ class Gate:
 
     def __init__(self, options: LiveOptions, inhale: Inhale | None = None) -> None:
         self.options, self.clock, self.reading = options, StreamClock(), Reading()
+        self.poses, self.targets, self._lesson = PoseGuard(), LiveTargets(), Lesson()
         self._standing, self.confirmed = inhale is not None, inhale is not None
         self._turned_over, self._inhale_direction = inhale == "opposite", np.zeros(2)
         self._view: tuple = ()
-        self._lesson: deque[tuple[np.ndarray, float, np.ndarray]] = deque()
         self._learned: tuple[Follower, Rhythm] | None = None
         self._previous: np.ndarray | None = None
-        self._usual_change, self._next_attempt, self._learning = 0.0, 0.0, LEARNING
+        self._usual_change, self._gaps = 0.0, deque([0.0], 9)
         self._fresh_arrival = self._fresh_time = self._familiar_time = -np.inf
-        self._hold = (-np.inf, "")
-        self._pose: np.ndarray = np.eye(4)
+        self._hold, self._moved = (-np.inf, ""), ""
         self.repeated = False  # whether the last frame was the one before it again
+        self.measured = False  # whether it gave an amplitude
 
     @property
     def has_learned(self) -> bool:
         return self._learned is not None
 
     @property
+    def breaths_per_minute(self) -> float | None:
+        return 60 / self._learned[1].period if self._learned else None
+
+    @property
+    def beats_per_minute(self) -> float | None:
+        return pulse.per_minute if self._learned and (pulse := self._learned[0].pulse) else None
+
+    @property
+    def awaits_acceptance(self) -> bool:
+        return self.reading.fault.endswith("accept the new position")
+
+    @property
+    def boundary_centre(self) -> np.ndarray | None:
+        return self.targets.centre(self.options.boundary_at == "end-exhale")
+
+    @property
     def frame_is_in_window(self) -> bool:
         """The last frame itself, whatever the latency."""
-        return not self.reading.fault and self._inside(self.reading.amplitude, self.reading.phase)
+        return bool(self._learned and not self.reading.fault and self._inside(self._learned[1], 0.0))
 
     def confirm(self) -> None:
         """The operator has seen the amplitude rise on inhaling."""
@@ -90,26 +132,49 @@ class Gate:
             self._learned = follower, Rhythm(follower.learned, self._turned_over)
             self.hold(UNCONFIRMED)
 
+    def accept_position(self) -> None:
+        """The operator takes the organ's, the target's or the probe's present place for the right one."""
+        if self.reading.fault == LEAPT:
+            self.poses, self._learned = PoseGuard(), None
+            self._lesson.clear()
+        elif self._learned:
+            self._learned[0].accept()
+            self.targets.accept()
+        self._moved = ""
+        self.hold(self._lesson.state if self._learned is None else "The new position was accepted")
+
     def hold(self, fault: str) -> Reading:
         """Closes the gate until the stream has been well for a while."""
         self._hold = self.clock.time + RECOVERY_S, fault
-        self.reading = replace(self.reading, open=False, fault=fault)
-        return self.reading
+        return self._closed(fault)
 
     def check(self, now: float) -> Reading:
         """To be called between frames, on the clock of their arrivals."""
-        if now - self._fresh_arrival > STALE_S:
-            self.reading = replace(self.reading, open=False, fault=STALLED, quality=0.0)
+        if now - self._fresh_arrival > self._stale_after:
+            self.reading = replace(
+                self.reading, open=False, fault=STALLED, quality=0.0, cardiac_phase=np.nan, targets=()
+            )
         return self.reading
 
     def update(
-        self, frame: np.ndarray, arrival: float, stamp: float | None = None, pose: np.ndarray | None = None
+        self,
+        frame: np.ndarray,
+        arrival: float,
+        stamp: float | None = None,
+        pose: np.ndarray | None = None,
+        pose_is_lost: bool = False,
     ) -> Reading:
         self.clock.advance(arrival, stamp)
-        time, box = self.clock.time, Box.within(frame, self.options.roi)
-        size = box.scaled_to(SMALL_PIXELS)
-        small = reduced(grey(frame[box.slices]), size)
-        if (view := (frame.shape, frame.dtype, box)) != self._view:
+        time, whole, was_untracked = self.clock.time, Box.within(frame), self.poses.pose is None
+        frame = grey(frame)
+        medium = reduced(frame, whole.scaled_to(WALL_PIXELS))
+        zoom = np.divide(frame.shape, medium.shape)[::-1]
+        box = Box.within(medium, np.divide(self.options.roi, np.tile(zoom, 2)) if self.options.roi else ())
+        small = reduced(medium[box.slices], box.scaled_to(SMALL_PIXELS))
+        if (view := (frame.shape, frame.dtype, box, self.options.still_probe)) != self._view:
+            if self._view and view[0] != self._view[0]:
+                self.targets.keep_first(0)
+                self.poses = PoseGuard()
             self._view, self._learned, self._previous = view, None, None
             self._lesson.clear()
         self.repeated = self._repeats(small)
@@ -117,44 +182,111 @@ class Gate:
             self.reading = replace(self.reading, time=time)
             return self.check(max(arrival, self._fresh_arrival + time - self._fresh_time))
         gap, self._fresh_time, self._fresh_arrival = time - self._fresh_time, time, arrival - self.clock.delay
-        self._pose = self._pose if pose is None else pose
-        placed = self._pose @ scaling(np.divide((box.width, box.height), size), (box.left, box.top))
+        self._gaps.append(gap)
 
-        amplitude, quality = None, 0.0
-        if self._learned:
-            amplitude, quality = self._learned[0].measure(small, placed, may_learn=time > self._hold[0])
-        if amplitude is None or not self._learned:
-            lost = self._learned is None or time - self._familiar_time > RELEARN_AFTER_S
-            self._study(small, time, placed)
-            self.reading = replace(self.reading, time=time, quality=quality)
-            return self.hold(self._learning if lost else UNFAMILIAR)
-        self._familiar_time = time
-        if self._lesson and time - self._lesson[-1][1] > RELEARN_AFTER_S:
+        pose_fault = self.poses.check(pose, pose_is_lost, time, whole)
+        if pose_fault == LEAPT and not self._learned:  # nothing rests on the earlier poses yet
+            self.poses, was_untracked = PoseGuard(), True
+            pose_fault = self.poses.check(pose, pose_is_lost, time, whole)
+        if was_untracked and self.poses.pose is not None:
+            self._learned = None
             self._lesson.clear()
-        return self._judge(*self._learned, Reading(False, "", time, amplitude, 0.0, quality), gap)
+        if self.poses.is_moving and self._moved == REPLACED:  # the pose was frozen, and has come back
+            self._moved = ""
+        to_mm = self.to_mm()
+        self.measured, self.reading = False, replace(self.reading, time=time, cardiac_phase=np.nan, targets=())
+        self.targets.follow(frame, time, None if pose_fault else to_mm)
+        self.reading = replace(self.reading, targets=tuple(self.targets.places))
 
-    def _judge(self, follower: Follower, rhythm: Rhythm, reading: Reading, gap: float) -> Reading:
-        if breath := rhythm.add(reading.time, reading.amplitude):
-            follower.adapt(*breath)
-        self.reading = reading = replace(reading, phase=rhythm.phase())
-        if abs(reading.amplitude - rhythm.before_now(SPEED_OVER_S)) > COUGH_SPEED * rhythm.usual_speed * SPEED_OVER_S:
-            return self.hold(SUDDEN)
-        if self.clock.delay > STALE_S or gap > RECOVERY_S:
-            return self.hold(LATE if self.clock.delay > STALE_S else STALLED)
-        if not self.confirmed or reading.time < self._hold[0]:
-            self.reading = replace(reading, fault=self._hold[1] if self.confirmed else UNCONFIRMED)
-            return self.reading
-        latency = self.options.latency
-        self.reading = replace(
-            reading, open=self._inside(rhythm.forecast(latency), reading.phase + latency / rhythm.period)
-        )
+        placed = (np.eye(4) if self.poses.pose is None else self.poses.pose) @ scaling(zoom)
+        if self._learned:
+            pixel_mm = None if to_mm is None else np.linalg.norm(to_mm[:3, :2], axis=0) * zoom
+            is_trusted = time > self._hold[0]
+            measure = self._learned[0].measure(medium, small, time, placed, pixel_mm, self.poses.is_moving, is_trusted)
+            self.reading = replace(self.reading, quality=measure.quality)
+            if measure.amplitude is not None:
+                self._familiar_time, self.measured = time, True
+                self._lesson.clear(unless_since=time - RELEARN_AFTER_S)
+                return self._judge(*self._learned, measure, gap, pose_fault)
+        is_lost = self._learned is None or time - self._familiar_time > RELEARN_AFTER_S
+        roi = (box.left, box.top, box.width, box.height) if self.options.roi else ()
+        if follower := self._lesson.study(
+            medium, time, placed, BreathingOptions(roi=roi, still_probe=self.options.still_probe)
+        ):
+            self._adopt(follower)
+        return self.hold(pose_fault or (self._lesson.state if is_lost else UNFAMILIAR))
+
+    @property
+    def _stale_after(self) -> float:
+        return min(max(STALE_FRAMES * median(self._gaps), STALE_S[0]), STALE_S[1])
+
+    def to_mm(self) -> np.ndarray | None:
+        """The frame's pixels to RAS mm; None if their size is unknown."""
+        pose = np.eye(4) if self.poses.pose is None else self.poses.pose
+        sizes = np.linalg.norm(pose[:3, :2], axis=0)
+        if self.options.pixel_size:
+            return pose * (*(self.options.pixel_size / sizes), 1, 1)
+        return None if np.abs(sizes - 1).max() < 1e-5 else pose
+
+    def _closed(self, fault: str) -> Reading:
+        self.reading = replace(self.reading, open=False, fault=fault)
         return self.reading
 
-    def _inside(self, amplitude: float, phase: float) -> bool:
+    def _judge(self, follower: Follower, rhythm: Rhythm, measure: Measure, gap: float, pose_fault: str) -> Reading:
+        assert measure.amplitude is not None
+        options, amplitude, stale = self.options, measure.amplitude, self._stale_after
+        if (end_exhale := rhythm.add(self.clock.time, amplitude)) is not None:
+            follower.adapt(end_exhale, self.poses.is_moving)
+        self.targets.note_amplitude(amplitude)
+        self.reading = replace(
+            self.reading,
+            amplitude=amplitude,
+            phase=rhythm.phase(),
+            held=rhythm.is_held(),
+            cardiac_phase=measure.cardiac_phase,
+        )
+        if measure.drift_mm > options.drift_limit and not self._moved:
+            self._moved = DRIFTED.format(measure.drift_mm) if np.isfinite(measure.drift_mm) else REPLACED
+        if pose_fault:
+            return self.hold(pose_fault)
+        speed = abs(amplitude - rhythm.before_now(SPEED_OVER_S)) / SPEED_OVER_S
+        if speed > COUGH_SPEED * max(rhythm.usual_speed, SLOWEST_USUAL_SPEED):
+            return self.hold(SUDDEN)
+        if self.clock.delay > stale or gap > RECOVERY_S:
+            return self.hold(LATE if self.clock.delay > stale else STALLED)
+        if fault := self._objection(follower):
+            return self._closed(fault)
+        if self.clock.time < self._hold[0]:
+            return self._closed(self._hold[1])
+        is_open = self._inside(rhythm, options.latency)
+        is_away = options.boundary and not is_open and self.targets.has_left(self.clock.time)
+        self.reading = replace(self.reading, open=is_open, fault=TARGET_AWAY if is_away else "")
+        return self.reading
+
+    def _objection(self, follower: Follower) -> str:
+        """A boundary is fixed in space, so it needs neither the sign of the breath nor a watch on drift."""
         options = self.options
+        if options.cardiac_window and follower.pulse is None:
+            return NO_PULSE
+        if options.boundary and not self.targets.is_placed:
+            return NO_TARGET if not len(self.targets) else NO_SCALE if self.to_mm() is None else TARGET_LOST
+        if not self.confirmed and (not options.boundary or options.boundary_at == "end-exhale"):
+            return UNCONFIRMED
+        if options.boundary:
+            return ""
+        return self._moved or (HELD if self.reading.held and options.gate_by == "phase" else "")
+
+    def _inside(self, rhythm: Rhythm, latency: float) -> bool:
+        options, reading = self.options, self.reading
+        beats_ahead = latency * (self.beats_per_minute or 0) / 60
+        if options.cardiac_window and not in_window(reading.cardiac_phase + beats_ahead, *options.cardiac_window):
+            return False
+        if options.boundary:
+            centre = self.boundary_centre
+            return centre is not None and self.targets.is_inside(centre, options.boundary, latency, reading.time)
         if options.gate_by == "amplitude":
-            return bool(options.amplitude_from <= amplitude < options.amplitude_to)
-        return bool((phase - options.phase_from) % 1 < ((options.phase_to - options.phase_from) % 1 or 1))
+            return options.amplitude_from <= rhythm.forecast(latency) < options.amplitude_to
+        return bool(in_window(reading.phase + latency / rhythm.period, options.phase_from, options.phase_to))
 
     def _repeats(self, small: np.ndarray) -> bool:
         """Whether the echoes are those of the last fresh frame, whatever a clock in the corner does."""
@@ -169,29 +301,12 @@ class Gate:
         self._previous = small
         return False
 
-    def _study(self, small: np.ndarray, time: float, pose: np.ndarray) -> None:
-        lesson = self._lesson
-        if not lesson or time - lesson[-1][1] >= LESSON_STEP_S:
-            lesson.append((small, time, pose))
-        while time - lesson[0][1] > LESSON_S[1]:
-            lesson.popleft()
-        if time - lesson[0][1] < LESSON_S[0] or time < self._next_attempt:
-            return
-        self._next_attempt = time + RETRY_S
-        frames, times, poses = zip(*lesson, strict=True)
-        # The probe may have settled only lately, so the newer half gets a try of its own.
-        for first in (0, len(times) // 2)[: 1 + (time - times[0] > 2 * LESSON_S[0])]:
-            try:
-                self._adopt(Follower(list(frames[first:]), np.array(times[first:]), np.array(poses[first:])))
-                return
-            except InputError as error:
-                self._learning = f"{LEARNING}. {error}" if time - times[0] > 0.6 * LESSON_S[1] else LEARNING
-
     def _adopt(self, follower: Follower) -> None:
         if self._turned_over:
             follower.turn_over()
         # An operator's word holds for as long as inhaling moves the tissue the same way in the picture.
         self.confirmed = self._standing or (self.confirmed and follower.direction @ self._inhale_direction > 0.7)
-        self._learned, self._learning = (follower, Rhythm(follower.learned, self._turned_over)), LEARNING
-        self._familiar_time = self.clock.time
-        self._lesson.clear()
+        # To learn a new picture is to take a new baseline, which only a tracked probe's travel accounts for.
+        if self._learned and not follower.was_swept:
+            self._moved = self._moved or REPLACED
+        self._learned, self._familiar_time = (follower, Rhythm(follower.learned, self._turned_over)), self.clock.time

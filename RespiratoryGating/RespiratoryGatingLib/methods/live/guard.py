@@ -1,0 +1,54 @@
+"""The probe's poses as they come: which to believe, and whether the probe is on the move."""
+
+from collections import deque
+
+import numpy as np
+
+from RespiratoryGatingLib.methods.frames import Box
+from RespiratoryGatingLib.methods.poses import LEAP_MM, frozen_poses
+from RespiratoryGatingLib.methods.probe import STILL_MM, corners
+from RespiratoryGatingLib.methods.recording import Link
+
+LOST = "The tracker has lost the probe"
+LEAPT = "The probe's pose has leapt. Check the markers, or accept the new position"
+HAND_MM_A_SECOND, FURTHEST_MM = 50.0, 100.0  # how far a probe can have gone while it was unseen
+AT_REST_AFTER_S = 4.0
+JUMP_MM = 1.0
+REMEMBERED = 900
+
+
+class PoseGuard:
+    """`pose` is the last one that was believed."""
+
+    def __init__(self) -> None:
+        self.pose: np.ndarray | None = None
+        self.frozen_since: float | None = None  # for the one frame at which a frozen pose jumps to the true one
+        self.is_moving = False
+        self._recent: deque[tuple[float, np.ndarray]] = deque(maxlen=REMEMBERED)
+        self._corners = self._rest = np.zeros((3, 4))
+        self._moved, self._usual_step = -np.inf, 0.0
+
+    def check(self, pose: np.ndarray | None, is_lost: bool, time: float, box: Box) -> str:
+        """Why this frame's pose is not to be believed, or nothing. A probe that was never seen counts as untracked."""
+        self.frozen_since, self.is_moving = None, time - self._moved < AT_REST_AFTER_S
+        if is_lost or pose is None:
+            return LOST if is_lost and self.pose is not None else ""
+        if self.pose is not None and np.array_equal(pose, self.pose):
+            self._recent.append((time, pose))
+            return ""
+        placed = corners(pose[None], box)[0]
+        if self.pose is None:
+            self._corners = self._rest = placed
+        step = np.linalg.norm(placed - self._corners, axis=0).max()
+        if self._recent and step > min(LEAP_MM + HAND_MM_A_SECOND * (time - self._recent[-1][0]), FURTHEST_MM):
+            return LEAPT
+        self._recent.append((time, pose))
+        if step > max(JUMP_MM, 3 * self._usual_step):
+            times, poses = map(np.array, zip(*self._recent, strict=True))
+            if len(times) > 2 and (frozen := frozen_poses(Link("", poses, times)))[-2]:
+                self.frozen_since = float(times[np.flatnonzero(~frozen[:-1])[-1]])
+        if np.linalg.norm(placed - self._rest, axis=0).max() > STILL_MM:
+            self._rest, self._moved, self.is_moving = placed, time, True
+        self.pose, self._corners = pose, placed
+        self._usual_step += 0.1 * (step - self._usual_step)
+        return ""
