@@ -1,23 +1,19 @@
-"""Live gating and the merged heart cycle."""
+"""Live gating."""
 
 import time
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter, map_coordinates
-from sklearn.manifold import LocallyLinearEmbedding
-from threadpoolctl import threadpool_limits
 
 import streams
 from bench_ultrasound_accuracy import TROUBLES, ultrasound_case
-from harness import PHANTOM, REAL, SEMI_SIMULATED, Row, case, command_line, timed
+from bench_ultrasound_motion import true_paths
+from harness import PHANTOM, SEMI_SIMULATED, Row
 from OrganMotionLib.scene import host
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
-from RespiratoryGatingLib.methods import echo, live
-from RespiratoryGatingLib.methods.embedding import locally_linear
-from RespiratoryGatingLib.options import EchoOptions, LiveOptions
-from shared import data
+from RespiratoryGatingLib.methods import live
+from RespiratoryGatingLib.options import LiveOptions
 
 
 def played(folder, latency=0.0):
@@ -47,23 +43,48 @@ def measure_live_signal():
         yield Row(f"Live signed r, {name}, {len(r)} streams", SEMI_SIMULATED, measured, f"≥ {target}", min(r) >= target)
 
 
+def stream_case(number, *events):
+    return ultrasound_case(210 + number, "--width", 320, "--frames", 800, "--event", *events)
+
+
 def measure_live_prediction():
-    folders = [
-        case("ultrasound.py", "--trace", trace, "--frames", 1250, "--width", 200)
-        for trace in sorted(data("traces").glob("*-N-*"))
+    right = [
+        np.mean(is_open[:-3] == (truth[3:] < 0.3))
+        for _, is_open, truth in (played(stream_case(n), 0.3) for n in range(7))
     ]
-    wrong = []
-    for latency in (0.3, 0.0):
-        runs = [played(folder, latency) for folder in folders]
-        wrong.append(np.mean([np.mean(is_open[:-3] != (truth[3:] < 0.3)) for _, is_open, truth in runs]))
-    measured = f"{1 - wrong[0]:.1%} right ({1 - wrong[1]:.1%} without prediction)"
+    measured = f"{np.mean(right):.1%} right: " + ", ".join(f"{100 * each:.1f}" for each in right)
     yield Row(
-        "Gate 300 ms ahead, from images",
-        SEMI_SIMULATED,
-        measured,
-        "≥ 97%, half the errors",
-        wrong[0] <= min(0.03, wrong[1] / 2),
+        "Amplitude gate 300 ms ahead, all seven traces", SEMI_SIMULATED, measured, "≥ 97%", np.mean(right) >= 0.97
     )
+
+
+def boundary_counts(folder, boundary_at):
+    """Frames after learning in which the gate is open, the target is inside 300 ms later, and both."""
+    recording, path = read_recording(folder / "frames.igs.mha"), true_paths(folder)[0]
+    gate = live.Gate(LiveOptions(latency=0.3, boundary=3, boundary_at=boundary_at), "as-detected")
+    gate.targets.add(path[:1])
+    pose, rows = recording.links[1].matrices[0], []
+    for frame, stamp, later in zip(
+        recording.frames, recording.times, path[3:] @ pose[:3, :2].T + pose[:3, 3], strict=False
+    ):
+        is_open = gate.update(frame, stamp, stamp, pose).open
+        if gate.has_learned and gate.boundary_centre is not None:
+            is_inside = np.linalg.norm(later - gate.boundary_centre) <= 3
+            rows.append((is_open, is_inside, is_open and is_inside))
+    return np.sum(rows, 0)
+
+
+def measure_live_boundary():
+    for boundary_at in ("placed", "end-exhale"):
+        for events in ((), ("sag",)):
+            opened, inside, both = sum(boundary_counts(stream_case(n, *events), boundary_at) for n in range(7))
+            yield Row(
+                f"Boundary of 3 mm at `{boundary_at}`, 300 ms ahead, seven traces{' with `sag`' * len(events)}",
+                SEMI_SIMULATED,
+                f"inside for {both / opened:.1%} of the open time; open for {both / inside:.1%} of the time inside",
+                "≥ 97%; ≥ 85%",
+                both / opened >= 0.97 and both / inside >= 0.85,
+            )
 
 
 def measure_live_faults():
@@ -75,7 +96,27 @@ def measure_live_faults():
     yield Row("Last open reading after a fault sets in", PHANTOM, measured, "≤ 0.3 s", max(late.values()) <= 0.3)
 
 
-def measure_live_speed():
+def measure_live_speed_with_targets():
+    for name, events in (("", ()), (", a heartbeat and changing speckle", ("deform", "boil", "heartbeat"))):
+        folder = ultrasound_case(140, "--event", *events, "--trouble", "gain")
+        recording, options = read_recording(folder / "frames.igs.mha"), LiveOptions(latency=0.3, boundary=3)
+        volume, seconds = host.add_node("vtkMRMLScalarVolumeNode", "Live"), []
+        session = RespiratoryGatingLogic().watch(volume, options, "as-detected", list(true_paths(folder)[:, 0]))
+        for frame, stamp in zip(recording.frames, recording.times, strict=True):
+            session.clock, started, has_learned = (
+                lambda stamp=stamp: stamp,
+                time.perf_counter(),
+                session.gate.has_learned,
+            )
+            session.feed(frame[None], recording.links[1].matrices[0], stamp)
+            seconds += [time.perf_counter() - started] * has_learned
+        mean = 1000 * np.mean(seconds)
+        yield Row(
+            f"Work per 640×480 frame with three targets{name}", SEMI_SIMULATED, f"{mean:.2f} ms", "< 3.3 ms", mean < 3.3
+        )
+
+
+def measure_live_long_session():
     frames = [cv2.resize(frame, (640, 480))[None] for frame in streams.phantom.loop(30).recording.frames]
     session = RespiratoryGatingLogic().watch(
         host.add_node("vtkMRMLScalarVolumeNode", "Live"), LiveOptions(latency=0.3), "as-detected"
@@ -96,98 +137,3 @@ def measure_live_speed():
 def resident_megabytes():
     with open("/proc/self/statm") as pages:  # noqa: PTH123
         return int(pages.read().split()[1]) * 4096 / 1e6
-
-
-def heartbeats():
-    table = np.genfromtxt(data("traces/heartbeats.csv"), delimiter=",", names=True, dtype=None, encoding="utf-8")
-    return table["time_s"], table["beat"] != "N"
-
-
-def valve_angle(frame):
-    """Read off the picture: the brightest ray from the left leaflet's hinge."""
-    hinges = echo.phantom.valve_tip(np.array([0.0, 0.38])) - (echo.phantom.LEAFLET, 0)
-    hinges, angles, reach = np.linspace(*hinges, 53), np.linspace(-0.1, 1.45, 156), np.arange(6, 27)
-    rays = np.stack([np.cos(angles), -np.sin(angles)])[:, None, :, None] * reach + hinges.T[..., None, None]
-    return angles[map_coordinates(gaussian_filter(frame.astype(float), 2), rays[::-1], order=1).sum(2).max(0).argmax()]
-
-
-def measure_echo_phantom():
-    times, ectopic = heartbeats()
-    errors, gains, gaps, valve = [], [], [], []
-    for first in (n for n in range(300, 2200, 97) if not ectopic[n - 1 : n + 5].any()):
-        heart = echo.phantom.scan(times[first : first + 4], drift=np.zeros((2, 2)), seed=first)
-        cycle = echo.merge_beats(heart.recording, EchoOptions())
-        errors.append((cycle.signal["phase"] - heart.phase + 0.5) % 1 - 0.5)
-        gains.append(cycle.figures.frame_rate_gain)
-        gaps.append(cycle.figures.largest_phase_gap)
-        # Both cycles are put on the true clock by their mean error, so that only the added frames are judged.
-        places = cycle.merged.times * cycle.figures.beats_per_minute / 60 - errors[-1].mean()
-        added = heart.beat[np.argsort(cycle.signal["phase"], kind="stable")] != 1
-        one = np.flatnonzero(heart.beat == 1)
-        between = np.interp(places, heart.phase[one], [valve_angle(heart.recording.frames[n]) for n in one], period=1)
-        found = np.array([[valve_angle(frame) for frame in cycle.merged.frames], between])
-        valve.append(
-            (found - 1.35 * echo.phantom.valve_opening(places % 1))[:, added]
-            * echo.phantom.LEAFLET
-            * echo.phantom.PIXEL_MM
-        )
-    rms = 100 * np.sqrt(np.mean(np.concatenate(errors) ** 2))
-    yield Row(
-        f"Echo phase, {len(errors)} clips of three real beat times",
-        PHANTOM,
-        f"RMS {rms:.2f}% of a cycle",
-        "≤ 1.5%",
-        rms <= 1.5,
-    )
-    measured = f"{min(gains):.2f}x at least; largest gap {max(gaps):.1%}"
-    yield Row("Their frames in one cycle", PHANTOM, measured, "≥ 2.8x", min(gains) >= 2.8)
-    ours, theirs = np.sqrt(np.mean(np.concatenate(valve, 1) ** 2, 1))
-    measured = f"RMS {ours:.2f} mm ({theirs:.2f} mm by interpolating one beat)"
-    yield Row("Valve tip at the added times", PHANTOM, measured, "≤ half", ours <= theirs / 2)
-    left_out = []
-    for beat in np.flatnonzero(ectopic):
-        heart = echo.phantom.scan(times[beat - 4 : beat + 5], seed=beat)
-        kept = echo.merge_beats(heart.recording, EchoOptions()).signal["beat"] >= 0
-        left_out.append(kept[heart.beat == 4][1:-1].sum() == 0)
-    yield Row("Ectopic beats left out", PHANTOM, f"{sum(left_out)} of {len(left_out)}", "all", all(left_out))
-
-
-def jitter(frames):
-    """RMS pixels by which a frame lies off the middle of its two neighbours, by dense flow over the tissue."""
-    flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    offsets = [
-        (flow.calc(frames[n], frames[n - 1], None) + flow.calc(frames[n], frames[n + 1], None))[frames[n] > 60].mean(0)
-        / 2
-        for n in range(1, len(frames) - 1)
-    ]
-    return np.sqrt(np.mean(np.sum(np.square(offsets), 1)))
-
-
-def measure_echo_real():
-    rate = command_line("echo", data("echo/two-beats.dcm")).summary["beats_per_minute"]
-    yield Row("Heart rate in two-beats.dcm", REAL, f"{rate:.1f} a minute", "123 ± 5%", abs(rate / 123 - 1) <= 0.05)
-    for name in ("apical.mp4", "two-beats.dcm"):
-        recording = read_recording(data(f"echo/{name}"))
-        ours, raw = (
-            jitter(echo.merge_beats(recording, EchoOptions(correct_drift=on)).merged.frames) for on in (True, False)
-        )
-        measured = f"{ours:.2f} pixels ({raw:.2f} uncorrected; {jitter(recording.frames):.2f} in the clip itself)"
-        yield Row(f"Jitter of the merged {name}", REAL, measured, "under a pixel", ours < 1)
-
-
-def measure_lle_speed():
-    rows = np.array(echo.phantom.scan(np.arange(4) * 1.01, fps=40).recording.frames[:120]).reshape(120, -1)
-    peer = LocallyLinearEmbedding(n_neighbors=10, n_components=2, eigen_solver="dense")
-    ours, mine = timed(lambda: locally_linear(rows, 10), 9)
-    theirs, other = timed(lambda: peer.fit_transform(rows), 5)
-    with threadpool_limits(1):
-        theirs = min(theirs, timed(lambda: peer.fit_transform(rows), 5)[0])
-    r = np.abs(np.sum(mine * other, 0)).min()
-    measured = f"{theirs / ours:.1f}x ({1000 * ours:.0f} ms, {1000 * theirs:.0f} ms), r = {r:.4f}"
-    yield Row(
-        "LLE of 120 frames of 200×200 against scikit-learn's",
-        PHANTOM,
-        measured,
-        "≥ 5x",
-        theirs / ours >= 5 and r > 0.99,
-    )

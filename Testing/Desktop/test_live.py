@@ -6,40 +6,12 @@ import unittest
 import numpy as np
 import slicer
 
-from desktop import COMMAND, PanelTest, idle, shown_in
-from OrganMotionLib.scene import sequences
+from desktop import COMMAND, PanelTest, click_in, idle, shown_in
+from OrganMotionLib.scene import markups, sequences
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.scene.recordings import add_recording
-from shared import data
 
 HAS_IGTL = slicer.mrmlScene.IsNodeClassRegistered("vtkMRMLIGTLConnectorNode")
-
-
-class RespiratoryEchoTab(PanelTest):
-    module, tab = "RespiratoryGating", 2
-
-    def test_sample_plays_in_slow_motion_and_survives_saving(self):
-        self.run_job(self.ui.sample_heart)
-        self.ui.slow_motion.value = 4
-        self.run_job(self.ui.apply)
-        self.panel.results["browser"].SetSelectedItemNumber(50)
-        self.screenshot("echo")
-        self.assert_panel_is_tidy()
-        self.reopen_scene()
-        results = self.panel.results
-        self.assertEqual((self.ui.slow_motion.value, shown_in("Red")), (4, results["cycle_proxy"]))
-        self.assertAlmostEqual(results["browser"].GetPlaybackRateFps(), 30, delta=1)
-        (out := self.folder / "out").mkdir()
-        self.run_job(self.ui.export_results, choosing=out)
-        self.assertGreater((out / "cycle.mp4").stat().st_size, 10_000)
-
-    def test_real_clips(self):
-        for name, rate in (("echo/two-beats.dcm", 123), ("echo/apical.mp4", 65)):
-            self.run_job(self.ui.open_files, choosing=data(name))
-            self.run_job(self.ui.apply)
-            found = self.panel.results.summary["beats_per_minute"]
-            self.assertAlmostEqual(found, rate, delta=0.05 * rate)
-            self.screenshot(f"real-{data(name).stem}")
 
 
 class RespiratoryLiveTab(PanelTest):
@@ -81,6 +53,28 @@ class RespiratoryLiveTab(PanelTest):
         slicer.mrmlScene.Clear()
         self.assertIsNone(self.panel.session)
 
+    def test_a_clicked_target_gates_on_its_boundary_and_the_log_is_exported(self):
+        self.run_job(self.ui.sample_loop)
+        self.ui.boundary.value = 4
+        self.click(self.ui.apply)
+        self.until(lambda: "needs a target" in self.ui.now.text, 60)
+        self.click(self.ui.place_targets, wait=False)
+        click_in("Red", phantom.LIVER_CENTRE)
+        self.until(lambda: self.gate() == "OPEN", 15)
+        idle(9)
+        self.until(lambda: self.gate() == "OPEN", 15)
+        self.screenshot("live-boundary")
+        self.assert_panel_is_tidy()
+        self.assertIn("breaths a minute", self.ui.now.text)
+        sent = slicer.util.arrayFromTransformMatrix(slicer.util.getNode("Target"))[:3, 3]
+        self.assertLess(np.linalg.norm(sent - phantom.LIVER_CENTRE), 16)
+        ring = markups.world_points(slicer.util.getNode("Live boundary"))
+        np.testing.assert_allclose(np.linalg.norm(ring - ring.mean(0), axis=1), 4, atol=0.05)
+        self.click(self.ui.apply)
+        (out := self.folder / "out").mkdir()
+        self.run_job(self.ui.export_results, choosing=out)
+        self.assertIn("r,a,s,confidence", (out / "log.csv").read_text().partition("\n")[0])
+
     def test_a_tracked_sweep_builds_a_volume(self):
         frames = add_recording(phantom.sweep(330).recording, "Sweep")
         self.ui.volume.setCurrentNode(sequences.proxy_of(frames))
@@ -106,6 +100,7 @@ class RespiratoryLiveTab(PanelTest):
                 self.until(lambda: self.ui.apply.enabled, 10)
                 self.start_and_confirm()
                 self.assertTrue(self.ui.volume.currentNode().GetAttribute("OpenIGTLink.Timestamp"))
+                self.assertEqual(self.ui.connection.text, "Connected")
                 self.screenshot("live-openigtlink")
                 self.click(self.ui.apply)
                 idle(0.3)

@@ -3,8 +3,8 @@ import SimpleITK as sitk
 import slicer
 
 import RespiratoryGating
-from desktop import PanelTest, node_count, shown_in
-from OrganMotionLib.scene import sequences
+from desktop import PanelTest, click_in, node_count, shown_in
+from OrganMotionLib.scene import markups, sequences
 from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.scene.recordings import add_recording
 from RespiratoryGatingLib.selftest import capsule_error
@@ -39,6 +39,28 @@ class RespiratoryGatingPanel(PanelTest):
         self.assertAlmostEqual(self.cursor_time(), 12.3)
         self.assertIn("breaths a minute", self.ui.facts.text)
         self.screenshot("respiratory-gating-cine")
+
+    def test_a_clicked_target_and_an_outline_are_followed(self):
+        self.run_job(self.ui.sample_cine)
+        browser, truth = sequences.browser_of(self.ui.frames.currentNode()), phantom.scan().amplitude
+        browser.SetSelectedItemNumber(20)
+        self.click(self.ui.place_targets)
+        click_in("Red", phantom.LIVER_CENTRE)
+        self.click(self.ui.place_outline)
+        for corner in ((0, 12, 30), (0, 22, 20), (0, 12, 10), (0, 2, 20)):
+            click_in("Red", phantom.LIVER_CENTRE + corner)
+        click_in("Red", phantom.LIVER_CENTRE, "Right")
+        self.run_job(self.ui.apply)
+        self.assertEqual((self.ui.target_frame.value, len(self.results.summary["targets"])), (20, 2))
+        browser.SetSelectedItemNumber(73)
+        expected = phantom.LIVER_CENTRE + (truth[73] - truth[20]) * phantom.INHALE
+        np.testing.assert_allclose(markups.world_points(self.results["marker_1_proxy"])[0], expected, atol=1.5)
+        self.assertEqual(shown_in("Yellow"), self.results["stabilised_proxy"])
+        self.screenshot("respiratory-gating-target")
+        self.assert_panel_is_tidy()
+        self.click(self.ui.plot_intensity)
+        shown = slicer.app.layoutManager().plotWidget(0).mrmlPlotViewNode().GetPlotChartNodeID()
+        self.assertEqual(shown, self.results["intensity_chart"].GetID())
 
     def test_sweep_shows_volumes_side_by_side_and_survives_saving(self):
         self.run_job(self.ui.sample_sweep)

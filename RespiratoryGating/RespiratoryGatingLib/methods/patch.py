@@ -58,8 +58,9 @@ class _Fit:
 class Patch:
     """centre: (column, row). size: width and height in samples. zoom: whole pixels to a sample, along each side.
 
-    mask: (rows, columns), the pixels that show the tissue; it may be replaced at any time. Frames must not change afterwards.
+    mask: (rows, columns), the pixels that show the tissue; it may be replaced at any time.
     roams: whether it is searched for afar when its speckle fails. Otherwise it is taken to have stayed.
+    A frame must not change until the next has been followed.
     """
 
     def __init__(
