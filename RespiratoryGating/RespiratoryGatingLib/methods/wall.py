@@ -91,6 +91,9 @@ def _beams(band: np.ndarray) -> np.ndarray:
 class WallFollower:
     """`shift` is how far the wall has moved since the first frame, as a share of the box's width and height."""
 
+    _patch: Patch
+    _last_band: np.ndarray
+
     def __init__(self, wall: Wall, frame: np.ndarray, time: float, shift: np.ndarray) -> None:
         self._wall, self.shift = wall, shift
         self._outline = Box(*cv2.boundingRect(wall.mask.view(np.uint8)))
