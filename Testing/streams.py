@@ -1,7 +1,9 @@
 """Live streams with one fault each, played to a gate on a simulated clock."""
 
+from dataclasses import replace
 from functools import cache
 
+import cv2
 import numpy as np
 
 from RespiratoryGatingLib.methods import live, phantom
@@ -24,6 +26,19 @@ def coughing():
     return phantom.scan(
         len(times), fps=FPS, amplitude=0.7 * np.abs(np.sin(np.pi * times / times[-1] * 8))
     ).recording.frames
+
+
+def pulsing(recording, per_minute):
+    """With the lower left of the picture pushed down and up by 2 mm; furthest down at time 0."""
+    rows, columns = np.indices(recording.frames[0].shape, np.float32)
+    height = len(rows)
+    push = height / 75 * np.exp(-((columns / height - 0.45) ** 2 + (rows / height - 0.65) ** 2) / 0.2**2)
+    beats = np.cos(2 * np.pi * recording.times * per_minute / 60).astype(np.float32)
+    frames = [
+        cv2.remap(frame, columns, rows - beat * push, cv2.INTER_LINEAR)
+        for frame, beat in zip(recording.frames, beats, strict=True)
+    ]
+    return replace(recording, frames=frames)
 
 
 def stream(fault=None, seconds=40):

@@ -84,6 +84,26 @@ def test_live_reconnects_and_survives_a_peer_that_talks_nonsense():
     assert set(gates) == {"CLOSED"}
 
 
+def test_live_asks_for_metadata_sends_the_target_and_refuses_a_sub_volume():
+    recording = looped().recording
+    pose = recording.links[0].matrices[0]
+    whole = pyigtl.ImageMessage(recording.frames[0][None], pose, "ras", device_name="US").pack()
+    part = bytearray(whole)
+    part[58 + 60 : 58 + 62] = (1).to_bytes(2)  # the sub-volume's first column
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        with started("live", "--connect", address, "--target", "110,100") as process, listener.accept()[0] as peer:
+            peer.sendall(part)
+            assert any("sub-volume" in line for line in process.stdout)
+            peer.sendall(whole)
+            connection, sent = Connection(peer), []
+            while not sent:
+                sent = [packet.unpack() for packet in connection.receive(10) if packet.device == "Target"]
+    assert connection.header_version == 2
+    np.testing.assert_allclose(sent[0].matrix[:, 3], pose @ (110, 100, 0, 1), atol=1e-3)
+
+
 def test_a_bad_address_gets_a_message(tmp_path):
     assert "HOST:PORT" in fail("live", "--connect", "localhost", out=tmp_path / "out")
 

@@ -37,6 +37,7 @@ def read(tmp_path, text, column=""):
         table("frame,time_s,amplitude,phase,bin\n", "{n},{t:.1f},{v},0.5,1\n"),
         table("", "  {t:.1f}   {v}\n"),
         table("Frame;Timestamp;x;y;z\n", "{n};{ms};1;4;{v}\n", "0;0;0;0;0\n"),
+        table("Time (s),Force (N),Respiration Rate (bpm)\n", "{t:.1f},{v},15.{n}\n"),
         table("time,value\n", '"{t:.1f}","{v}"\n').replace(".", ","),
     ],
 )
@@ -78,6 +79,18 @@ def test_thousands_separators_are_read_or_named(tmp_path, group, decimal, decima
 @pytest.mark.parametrize("column", ["B", "3"])
 def test_column_by_name_or_number(tmp_path, column):
     np.testing.assert_allclose(read(tmp_path, table("time,a,b\n", "{t:.1f},7,{v}\n"), column).values, VALUES)
+
+
+def test_times_of_day_run_on_through_midnight():
+    clock = [f"{'23:59' if time < 60 else '00:00'}:{time % 60:06.3f}" for time in 58 + TIMES]
+    times = to_trace({"time": clock, "resp": [str(value) for value in VALUES]}).times
+    np.testing.assert_allclose(times - times[0], TIMES, atol=1e-6)
+
+
+def test_a_level_that_rests_at_zero_beside_idle_flags_keeps_its_rows(tmp_path):
+    levels = np.round(100 * np.sin(np.arange(200) / 20) ** 6)
+    text = "Time(ms),Resp Level,Gate,Beam\n" + "".join(f"{25 * n},{level},0,0\n" for n, level in enumerate(levels))
+    np.testing.assert_array_equal(read(tmp_path, text).values, levels)
 
 
 def test_real_marker_file_with_zero_rows_and_glitches():

@@ -13,7 +13,7 @@ from RespiratoryGatingLib.methods import phantom
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.pasting import Paster, fill_gaps, swept_grid
 from RespiratoryGatingLib.methods.pipeline import build_sweep
-from RespiratoryGatingLib.methods.poses import Tracker
+from RespiratoryGatingLib.methods.poses import Tracker, frozen_poses
 from RespiratoryGatingLib.methods.recording import UPRIGHT, Link, Recording
 from RespiratoryGatingLib.options import SweepOptions
 
@@ -137,6 +137,38 @@ def test_invalid_and_frozen_poses_are_counted_and_left_out(sweep):
     matrices[401:420], matrices[771:] = matrices[400], matrices[770]
     figures = built(with_poses(sweep.recording, matrices)).figures
     assert (figures.poses.invalid_poses, figures.poses.frozen_poses, figures.volume.pasted_frames) == (3, 48, 749)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_frozen_probe_beside_a_jittering_reference_is_frozen_and_a_stepped_one_is_not(seed):
+    def frozen(degrees):
+        matrices = np.tile(np.eye(4), (300, 1, 1))
+        matrices[:, :3, :3] = 0.5 * Rotation.from_euler("x", degrees[:, None], degrees=True).as_matrix()
+        matrices[:, :3, 3] = np.random.default_rng(seed).normal(0, 0.05, (300, 3))
+        return frozen_poses(Link("ImageToReference", matrices, np.arange(300) / 10))
+
+    tilt, first = np.linspace(-12, 12, 300), 40 + 45 * seed
+    assert not frozen(tilt).any() and not frozen(tilt // (seed + 1) * (seed + 1)).any()
+    tilt[first : first + 80] = tilt[first]
+    assert np.mean(frozen(tilt) == (np.abs(np.arange(300) - first - 40) < 40)) > 0.98
+
+
+def test_a_short_sweep_fills_every_bin_as_the_still_organ_in_that_state_looks():
+    tilt = np.linspace(-12, 12, 200)
+    breath = np.sin(np.pi * np.arange(200) / 38) ** 4
+    scans = [
+        phantom.scan(200, tilt, width=160, amplitude=each).recording for each in (breath, 0 * breath, 0 * breath + 1)
+    ]
+    moved, plain = (built(scans[0], bins=4, volume_method=method).volumes for method in ("auto", "gated"))
+    assert (moved.method, plain.method) == ("compensated", "gated")
+    for number, still in ((0, scans[1]), (2, scans[2])):
+        truth = built(still, gating=False).volumes.ungated.values
+        inside = (
+            binary_erosion(truth > 0, iterations=2)
+            & (np.abs(np.arange(len(truth)) / len(truth) - 0.5) < 0.35)[:, None, None]
+        )
+        ours, theirs = (np.corrcoef(each.gated[number].values[inside], truth[inside])[0, 1] for each in (moved, plain))
+        assert ours > 0.96 and 1 - ours < (1 - theirs) / 2
 
 
 def test_a_motor_at_rest_is_not_frozen():

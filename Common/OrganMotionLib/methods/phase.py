@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from OrganMotionLib.methods.breaths import NoBreathing, Turns, find_turns
+from OrganMotionLib.methods.breaths import NoBreathing, Turns, find_holds, find_turns
 from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.options import BinningOptions
 
@@ -16,7 +16,6 @@ REGULAR_LENGTH = (0.55, 1.8)
 REGULAR_DEPTH = (0.45, 1.6)
 REGULAR_END_EXHALE = 0.25
 COUGH_SPEED = 2.5
-LONGEST_COUNTED = 2.5  # a longer one holds a hold, which is no part of the rate
 
 
 @dataclass(frozen=True)
@@ -63,13 +62,16 @@ def _within(frames: np.ndarray, clip: slice) -> np.ndarray:
 
 
 def _mean_rate(turns: Turns, timeline: Timeline) -> float:
-    periods = [
-        np.diff(timeline.times[_within(frames, clip)])
+    """Of the breaths that hold no hold, if there are any."""
+    depth = np.median(turns.smooth[turns.peaks]) - np.median(turns.smooth[turns.troughs])
+    holds = find_holds(turns.smooth / depth, turns.period, timeline)
+    breaths = [
+        (timeline.times[end] - timeline.times[start], any(start < hold.stop and hold.start < end for hold in holds))
         for clip in timeline.clips
         for frames in (turns.peaks, turns.troughs)
+        for start, end in pairwise(_within(frames, clip))
     ]
-    whole = np.concatenate(periods)
-    return float(60 / whole[whole <= LONGEST_COUNTED * turns.period].mean())
+    return float(60 / np.mean([period for period, is_held in breaths if not is_held] or np.transpose(breaths)[0]))
 
 
 def _around_apnoeas(turns: Turns, timeline: Timeline) -> Turns:

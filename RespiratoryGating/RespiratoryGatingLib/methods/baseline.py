@@ -49,3 +49,9 @@ def baseline(shift: np.ndarray, timeline: Timeline, view: np.ndarray, turnover: 
 def steadied(signal: np.ndarray, timeline: Timeline) -> np.ndarray:
     """Without what changes more slowly than any breath."""
     return signal - timeline.smooth(signal, 6.0)
+
+
+def explained(values: np.ndarray, causes: np.ndarray) -> float:
+    """The share of the variance of `values` that a linear fit to `causes` accounts for."""
+    design = np.column_stack([causes, np.ones(len(values))])
+    return float(1 - np.var(values - design @ np.linalg.lstsq(design, values)[0]) / (np.var(values) + 1e-30))

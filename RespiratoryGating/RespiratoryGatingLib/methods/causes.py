@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from RespiratoryGatingLib.methods.baseline import explained, steadied
 from RespiratoryGatingLib.methods.heartbeat import SLOWEST_PER_MINUTE
 from RespiratoryGatingLib.methods.observation import Observation
 
 MOST_HEART = 0.33  # of the breathing's RMS displacement; beside the liver it is under 0.1
 HEART_IN_VIEW = 0.4  # RMS pixels
 LEAST_BREATH = 0.2  # of the probe's slide; less may be what steadying has left of it
+MOST_FROM_SLIDE = 0.8  # of the variance
 LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
 MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view
 
@@ -20,7 +22,7 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
     swing: (frames,), the tracked shift without its drift, in pixels. period: the signal's, in s; NaN if it has none.
     """
     size = float(swing.std())
-    if seen.slide_size and size < LEAST_BREATH * seen.slide_size:
+    if seen.slide_size and (size < LEAST_BREATH * seen.slide_size or _follows_slide(seen, swing)):
         return f"the body wall moves with the picture, so it is the probe that slides. {WAY_OUT}"
     if rate := _heart_rate(seen, size, period, from_motion):
         return (
@@ -32,6 +34,11 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
     if is_replaced and seen.track.pattern.uniformity < LEAST_UNIFORMITY:
         return f"the body wall changes with the picture, so it is the probe that tilts or slides. {WAY_OUT}"
     return ""
+
+
+def _follows_slide(seen: Observation, swing: np.ndarray) -> bool:
+    """Whether what steadying has left is only more of the same slide."""
+    return swing.std() < seen.slide_size and explained(swing, steadied(seen.slide, seen.timeline)) > MOST_FROM_SLIDE
 
 
 def _heart_rate(seen: Observation, size: float, period: float, from_motion: bool) -> float | None:

@@ -19,7 +19,7 @@ TELLING_ANGLE = 0.15  # the sine of an angle; a direction this far off the level
 
 def by_anatomy(seen: Observation) -> float:
     """For the tracked shift."""
-    direction = seen.track.pattern.direction * seen.zoom
+    direction = seen.track.pattern.stroke * seen.zoom
     across, down = direction / (np.linalg.norm(direction) + 1e-30)
     if seen.wall:
         return float(TOWARDS_PROBE * np.clip(-down / TELLING_ANGLE, -1, 1) + USUAL_DISPLAY * across)

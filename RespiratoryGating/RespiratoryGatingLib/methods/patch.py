@@ -22,6 +22,7 @@ KEYFRAME_LIKENESS = 0.85  # a keyframe serves while it is this alike, so that fe
 SURE_LIKENESS = 0.6  # a fit this good needs no search for a better one
 REPEAT_LIKENESS = 0.999
 CHANCE_LIKENESS = 13.0  # over the root of the patch's area: about the best that a search finds in unrelated speckle
+MOST_CHANCE = 0.4  # or no step of a small patch would ever count
 LOOK_LIKENESS = 0.35  # of the usual likeness to the mean look, to stay found
 FOUND_LIKENESS = 0.8  # likewise, to be found again
 LEAST_VISIBLE = 0.25  # of the patch's first weight
@@ -86,7 +87,7 @@ class Patch:
         visible = view.cut(view.visible, self._place, self._size)
         self._first_weight = float(np.vdot(visible, self._window)) + 1e-6
         self._look, self._look_weight = view.cut(view.anatomy, self._place, self._size), visible
-        self._usual, self._chance = 0.0, CHANCE_LIKENESS / np.sqrt(visible.sum() + 1)
+        self._usual, self._chance = 0.0, min(CHANCE_LIKENESS / np.sqrt(visible.sum() + 1), MOST_CHANCE)
         self._sighting = Sighting(self._place, 1.0)
         self._keep_keyframe(view)
 

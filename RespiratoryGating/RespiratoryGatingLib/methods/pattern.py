@@ -20,6 +20,16 @@ class Pattern:
     uniformity: float  # 1 if all tissue moves alike, 0 if its motion cancels
 
     @property
+    def moving(self) -> np.ndarray:
+        """(rows, columns): from 0 where tissue stays to 1 where it moves."""
+        return np.minimum(np.hypot(*self.field), 1) ** 2
+
+    @property
+    def stroke(self) -> np.ndarray:
+        """(2,): the moving tissue's mean motion for each unit of shift."""
+        return np.sum(self.field * self.moving, (1, 2)) / (self.moving.sum() + 1e-30)
+
+    @property
     def direction(self) -> np.ndarray:
         total = self.sensitivity.sum((1, 2))
         return total / (np.linalg.norm(total) + 1e-12)

@@ -7,7 +7,7 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.timeline import Timeline
-from RespiratoryGatingLib.methods.baseline import steadied
+from RespiratoryGatingLib.methods.baseline import explained, steadied
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.observation import Observation
 from RespiratoryGatingLib.methods.poses import Poses
@@ -57,7 +57,7 @@ def follows_probe(signal: np.ndarray, seen: Observation, poses: Poses) -> bool:
     directions, sizes, _ = np.linalg.svd(path - path.mean(0), full_matrices=False)
     travel = np.ptp(np.percentile(directions[:, 0], [5, 95])) * sizes[0] / 2
     main = directions[:, 0] / (directions[:, 0].std() + 1e-30)
-    return bool(travel > LARGEST_RIDE_MM and _explained(steadied(signal, seen.timeline), np.vander(main, 4)) > 0.8)
+    return bool(travel > LARGEST_RIDE_MM and explained(steadied(signal, seen.timeline), np.vander(main, 4)) > 0.8)
 
 
 def best_pose_offset(
@@ -74,7 +74,7 @@ def best_pose_offset(
         if poses.known.mean() < 0.5:
             return 0.0
         known = poses.known[1:] & poses.known[:-1]
-        return _explained(speed[known], _speed((poses.bridged() @ point)[:, :3], seen.timeline)[known])
+        return explained(speed[known], _speed((poses.bridged() @ point)[:, :3], seen.timeline)[known])
 
     coarse = expected + np.linspace(-1, 1, 41)
     fits = np.array([fit(offset) for offset in coarse])
@@ -92,8 +92,3 @@ def best_pose_offset(
 def _speed(values: np.ndarray, timeline: Timeline) -> np.ndarray:
     """Without what is slower than a hand's to and fro, which is mostly breathing."""
     return np.diff(values - timeline.smooth(values, 0.4), axis=0)
-
-
-def _explained(values: np.ndarray, causes: np.ndarray) -> float:
-    design = np.column_stack([causes, np.ones(len(values))])
-    return float(1 - np.var(values - design @ np.linalg.lstsq(design, values)[0]) / (np.var(values) + 1e-30))

@@ -8,7 +8,7 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.breaths import NoBreathing, find_turns, inhale_evidence
+from OrganMotionLib.methods.breaths import NoBreathing, find_holds, find_turns, inhale_evidence
 from OrganMotionLib.methods.timeline import runs
 from RespiratoryGatingLib.methods import inhale
 from RespiratoryGatingLib.methods.appearance import Appearance
@@ -122,7 +122,9 @@ class Extractor:
             if not (own := find_turns(shape, self._timeline)).objection():
                 swing, turns = shape, own
         shape_evidence = inhale_evidence(swing, turns, self._timeline)
-        if source == "appearance":  # brightness does not keep a breath's shape
+        # Brightness does not keep a breath's shape, and a held breath would pass for the rest at end-exhale.
+        level = self._track.shift / (np.ptp(np.percentile(self._track.shift, [5, 95])) + 1e-30)
+        if source == "appearance" or find_holds(level, turns.period, self._timeline):
             shape_evidence = 0.25 * np.clip(shape_evidence, -1, 1)
         sign, is_clear = inhale.verdict(anatomy, shape_evidence)
         return Signal(sign * values, quality, source, is_clear and source != "appearance", self._checks(moved))

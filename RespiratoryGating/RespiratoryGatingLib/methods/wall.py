@@ -21,9 +21,10 @@ WALL_DEPTH = 0.05  # of the sector's: 8 mm in an abdominal view
 FEWEST_PIXELS = 24
 SAMPLES, LAG_S = 16, 1.0
 STILL_LIKENESS = 0.9  # after `LAG_S`, for three samples in four
+BACK_LIKENESS = 0.96  # likewise, for another edge; a boundary that slides along itself stays under this
 LEAST_LIKENESS = 0.25  # from one frame to the next; a water bath has no wall
 UNMOVED_LIKENESS = 0.95  # to the last frame that was followed; a shift of 0.2 mm leaves less
-FURTHEST_TRAVEL = 0.25  # of the wall's width, before a new stretch of it is followed
+FURTHEST_TRAVEL = 0.25  # of the wall's width or thickness, before a new stretch of it is followed
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def find_wall(frames: Frames, timeline: Timeline, box: Box) -> Wall | None:
     sample = shrink([frames[index] for index in np.r_[first, first + lag]], box, box.scaled_to(WALL_PIXELS))
     mean = cv2.blur(sample.mean(0, np.float32), (3, 3))
     lit = find_sector(sample) & (mean > mean.min() + 0.06 * np.ptp(mean))
-    lit = cv2.erode(lit.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=0).view(bool)
+    lit = cv2.erode(lit.view(np.uint8), np.ones((2 * max(1, len(lit) // 80) + 1,) * 2, np.uint8), borderValue=0).view(
+        bool
+    )
 
     def looks(band: np.ndarray, images: np.ndarray) -> np.ndarray:
         part = Box(*cv2.boundingRect(band.view(np.uint8))).slices
@@ -59,7 +62,7 @@ def find_wall(frames: Frames, timeline: Timeline, box: Box) -> Wall | None:
         return None
     is_still = likeness(near, sample) > STILL_LIKENESS
     if not is_still:
-        if any(band.sum() >= FEWEST_PIXELS and likeness(band, sample) > STILL_LIKENESS for band in bands):
+        if any(band.sum() >= FEWEST_PIXELS and likeness(band, sample) > BACK_LIKENESS for band in bands):
             return None
         following = shrink([frames[index + 1] for index in first], box, near.shape[::-1])
         if likeness(near, np.r_[sample[: len(first)], following]) < LEAST_LIKENESS:
@@ -109,7 +112,8 @@ class WallFollower:
         if (sighting := self._patch.follow(image, time)).found:
             travel = sighting.place - self._centre
             self.shift = self._first_shift + travel / image.shape[::-1]
-            if np.linalg.norm(travel) > FURTHEST_TRAVEL * self._outline.width:
+            width = self._outline.width
+            if np.any(np.abs(travel) > FURTHEST_TRAVEL * np.array([width, self._wall.mask.sum() / width])):
                 self._begin(image, time)
         return self.shift
 

@@ -19,7 +19,7 @@ WITHOUT_SCALE = 16.0  # mm taken for a usual breath, where the size of a pixel i
 class DriftWatch:
     """Compares the frames with one picture of end-exhale, which is never renewed.
 
-    weight: (rows, columns), how much each pixel moves. stroke: (2,), pixels by which it does in a usual breath.
+    weight: (rows, columns), how much each pixel moves.
     """
 
     def __init__(self, weight: np.ndarray) -> None:
@@ -42,12 +42,17 @@ class DriftWatch:
         self,
         texture: np.ndarray,
         amplitude: float,
+        rest: float,
         slide: np.ndarray,
         time: float,
         stroke: np.ndarray,
         pixel_mm: np.ndarray | None,
     ) -> float:
-        """Millimetres by which the organ has drifted; infinite if the picture has been replaced."""
+        """Millimetres by which the organ has drifted; infinite if the picture has been replaced.
+
+        amplitude: from the accepted end-exhale. rest: the usual end-exhale on that scale. slide: the wall's, pixels.
+        stroke: (2,), pixels that the organ moves in a usual breath. pixel_mm: (2,), if it is known.
+        """
         if self._reference is None:
             self._since = time if np.isnan(self._since) else self._since
             self._first = min(self._first, (amplitude, texture), key=lambda each: each[0])
@@ -69,7 +74,7 @@ class DriftWatch:
         if time - self._since > WINDOW_S:
             times, amplitudes, *slides = np.array(course).T
             halves = (half for half in (times > time - LOWEST_OF_S, times <= time - LOWEST_OF_S) if half.any())
-            lows = [amplitudes[half].min() for half in halves]
+            lows = [amplitudes[half].min() - rest for half in halves]
             is_breathing = np.ptp(amplitudes) > NEAR_EXHALE and np.ptp(lows) < NEAR_EXHALE  # a held breath is no drift
             distances.append(max(min(lows), -max(lows)) * np.linalg.norm(stroke * scale) * is_breathing)
             distances.append(float(np.linalg.norm(np.mean(slides, 1) * scale)))

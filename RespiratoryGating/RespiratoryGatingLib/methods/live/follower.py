@@ -83,9 +83,11 @@ class Follower:
         self._wall = WallFollower(seen.wall, frames[-1], times[-1], self._slide / self._to_small) if seen.wall else None
         textures = track.textures.astype(np.float32)
         self.pulse = Pulse(seen.heartbeat, track.flow, textures[-1], times[-1]) if seen.heartbeat else None
-        moving = np.minimum(np.hypot(*track.pattern.field), 1) ** 2
-        self._stroke = np.sum(track.pattern.field * moving, (1, 2)) / moving.sum()  # for each unit of shift
-        self._drift, self._first_slide = DriftWatch(moving), np.zeros(2)
+        self._stroke, self._drift, self._first_slide = (
+            track.pattern.stroke,
+            DriftWatch(track.pattern.moving),
+            np.zeros(2),
+        )
         if not self.was_swept:
             lowest = np.argsort(np.abs(self.learned.amplitude))[:5]
             self._drift.set_reference(textures[lowest].mean(0), self.learned.amplitude[lowest].mean(), times[-1])
@@ -139,8 +141,10 @@ class Follower:
         if is_swept:  # another part of the organ is in view: there is nothing to compare it with
             self._drift.reset()
         stroke, scale = self._sign * self._depth * self._stroke, None if pixel_mm is None else pixel_mm * self._zoom
-        from_accepted = (depth - self._accepted) / self._depth
-        drift = self._drift.distance(texture[0], from_accepted, self._slide - self._first_slide, time, stroke, scale)
+        from_accepted, rest = ((each - self._accepted) / self._depth for each in (depth, self._level))
+        drift = self._drift.distance(
+            texture[0], from_accepted, rest, self._slide - self._first_slide, time, stroke, scale
+        )
         return Measure(amplitude, quality, drift, self.pulse.add(texture[0], time) if self.pulse else np.nan)
 
     def adapt(self, end_exhale: float, is_swept: bool) -> None:
