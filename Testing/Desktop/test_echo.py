@@ -36,6 +36,7 @@ class EchoTab(PanelTest):
         self.run_job(self.ui.apply)
         found = self.panel.results.figures.end_systole_frames
         self.ui.beats_box.collapsed = False
+        self.addCleanup(setattr, self.ui.beats_box, "collapsed", True)
         for frame in (found[1] + 1, found[1] + 3):
             self.ui.clip_frame.value = frame
             self.ui.mark_systole.click()
@@ -48,6 +49,7 @@ class EchoTab(PanelTest):
         self.run_job(self.ui.sample_heart)
         options = self.panel.binder.options()
         self.assertEqual((options.heart_rate, options.swap_phases, options.end_systole_frames), (None, False, ()))
+        self.assertEqual(self.ui.end_systole_frames.text, "")
 
     def test_echo_in_colour(self):
         self.panel.use([add_recording(phantom.scan(doppler=True).recording, "Doppler")])

@@ -34,9 +34,9 @@ def test_no_trace_of_a_name_is_left(frames, font, height):
     assert sector.sum() > 0.75 * sector_of(frames).sum()
 
 
-def test_black_text_and_text_that_shows_for_half_of_the_time(frames):
+def test_black_text_and_text_that_shows_only_briefly(frames):
     opacity = ink(SHAPE, "DOE JANE", "DejaVuSans-Bold", 18, (240, 280))
-    for burned in (burn(frames, opacity, 0), burn(frames[:15], opacity) + frames[15:]):
+    for burned in (burn(frames, opacity, 0), burn(frames[:3], opacity) + frames[3:]):
         assert not sector_of(burned)[opacity > 0.1].any()
 
 
@@ -55,6 +55,15 @@ def test_an_ecg_that_runs_over_the_echoes_is_blanked_and_a_doppler_box_is_not(fr
     corners = np.array([(210, 100), (280, 100), (310, 280), (180, 280)])
     box = cv2.polylines(np.zeros(SHAPE, np.uint8), [corners], True, 255, 1, cv2.LINE_AA) / 255
     assert sector_of(burn(frames, box)).sum() > 0.995 * sector_of(frames).sum()
+
+
+def test_an_ecg_that_scrolls_into_the_sector_is_blanked(frames):
+    columns, lines = np.arange(10, 300), []
+    for index in range(len(frames)):
+        trace = np.column_stack([columns, 345 - 25 * np.exp(-0.1 * ((columns + 7 * index) % 90 - 45) ** 2)])
+        lines.append(cv2.polylines(np.zeros(SHAPE, np.uint8), [trace.astype(np.int32)], False, 220))
+    sector = sector_of(list(np.maximum(frames, lines)))
+    assert not sector[np.any(lines, 0)].any() and sector.sum() > 0.92 * sector_of(frames).sum()
 
 
 @pytest.mark.parametrize("seed", range(6))

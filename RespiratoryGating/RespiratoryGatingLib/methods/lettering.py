@@ -13,6 +13,8 @@ SHORTEST_STEM = 4  # pixels
 TALLEST_STEM = 0.14  # of the picture's side; what is taller is a Doppler box or anatomy
 STEEP_STEP = 50.0  # grey levels of 255 between a pixel's two neighbours, which tissue does not keep up along a stem
 FAINT_STEP = 16.0  # enough where the spread shows ink too
+OPACITY_STEP = 0.45
+CODEC_NOISE = 2.0  # grey levels
 TISSUE_STEPS = 3.0  # how much steeper than nearly all of the clip's own tissue a steep stem is
 INKED = 0.7  # correlation between the detail of the mean and of the spread; speckle has about 0.3
 WINDOW = (15, 7)  # pixels across and down: two small letters
@@ -33,28 +35,57 @@ def lettering(mean: np.ndarray, spread: np.ndarray, sector: np.ndarray) -> np.nd
 
     mean, spread: (rows, columns), each pixel's mean and standard deviation over time, in grey levels of 255.
     """
-    step = cv2.Sobel(mean, -1, 1, 0, ksize=1)
-    upright = cv2.erode(np.abs(step), np.ones((SHORTEST_STEM, 1), np.uint8))
-    tissue = float(np.percentile(upright[sector][::3], 97))
-    steep = max(STEEP_STEP, TISSUE_STEPS * tissue)
-    faint = max(FAINT_STEP, tissue)
+    inner = _inner(sector)
     correlation = _detail(mean, spread, (9, 1))[0]
     is_inked = (correlation < -INKED) | ((correlation > INKED) & _has_dark_strokes(mean))
-    evidence = step / np.where(is_inked, faint, steep).astype(np.float32)
-    rim = np.ones((2 * max(2, round(RIM * np.sqrt(mean.size))) + 1,) * 2, np.uint8)
-    inner = cv2.erode(sector.view(np.uint8), rim).view(bool)
-    outline = cv2.dilate(sector.view(np.uint8), rim).view(bool) & ~inner  # the sector's own edge is a step too
+    by_grey = _boxes_round_lines(_steps_in_grey(mean, is_inked, sector), sector)
+    by_steadiness = _boxes_round_lines(_steps_in_steadiness(spread) * inner, sector)
+    return np.asarray(by_grey | by_steadiness | _fine_drawing(mean, spread, inner))
+
+
+def plain_lettering(picture: np.ndarray, sector: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """Likewise, for text that stands out in one picture of bytes. `ink` masks what may be ink."""
+    steps = _steps_in_grey(picture.astype(np.float32), False, sector)
+    beside_ink = cv2.dilate(ink.view(np.uint8), np.ones((3, 3), np.uint8))
+    return _boxes_round_lines(steps * (beside_ink & _inner(sector)), sector)
+
+
+def _rim(sector: np.ndarray) -> np.ndarray:
+    return np.ones((2 * max(2, round(RIM * np.sqrt(sector.size))) + 1,) * 2, np.uint8)
+
+
+def _inner(sector: np.ndarray) -> np.ndarray:
+    return cv2.erode(sector.view(np.uint8), _rim(sector)).view(bool)
+
+
+def _boxes_round_lines(evidence: np.ndarray, sector: np.ndarray) -> np.ndarray:
+    """evidence: (rows, columns), each step to the right, over that at which it is certainly the side of a stem."""
+    inner = _inner(sector)
+    outline = cv2.dilate(sector.view(np.uint8), _rim(sector)).view(bool) & ~inner  # the sector's edge is a step too
     certain = _stem_sides(evidence, 1)
-    certain = certain[~_at_middles(outline, certain)]
-    lines = [line for line in _lines(certain) if len(line) >= FEWEST_SIDES and _reads_as_text(line)]
-    blank = _fine_drawing(mean, spread, inner)
-    if not lines:
-        return blank
-    likely = _stem_sides(evidence, WEAKER)
+    lines = [line for line in _lines(certain[~_at_middles(outline, certain)]) if _reads_as_text(line)]
+    likely = _stem_sides(evidence, WEAKER) if lines else certain
+    blank = np.zeros_like(sector)
     for line in lines:
         box = _box_round(line, likely)
         blank[box] |= True if _at_middles(inner, line).sum() > 1 else ~inner[box]
     return blank
+
+
+def _steps_in_grey(picture: np.ndarray, is_inked: np.ndarray | bool, sector: np.ndarray) -> np.ndarray:
+    step = cv2.Sobel(picture, -1, 1, 0, ksize=1)
+    upright = cv2.erode(np.abs(step), np.ones((SHORTEST_STEM, 1), np.uint8))
+    tissue = float(np.percentile(upright[sector][::3], 97))
+    needed = np.where(is_inked, max(FAINT_STEP, tissue), max(STEEP_STEP, TISSUE_STEPS * tissue))
+    return np.asarray(step / needed.astype(np.float32))
+
+
+def _steps_in_steadiness(spread: np.ndarray) -> np.ndarray:
+    """Steps in the opacity, w = 1 − spread / spread around, which show ink of the tissue's own grey."""
+    around = cv2.morphologyEx(spread, cv2.MORPH_CLOSE, np.ones((WINDOW[1],) * 2, np.uint8))
+    opacity = (around - spread) / (around + CODEC_NOISE)
+    is_still = cv2.erode(spread, np.ones((3, 5), np.uint8)) < CODEC_NOISE
+    return np.asarray(cv2.Sobel(opacity, -1, 1, 0, ksize=1) * is_still / OPACITY_STEP)
 
 
 def _at_middles(mask: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -62,10 +93,13 @@ def _at_middles(mask: np.ndarray, sides: np.ndarray) -> np.ndarray:
 
 
 def _reads_as_text(line: np.ndarray) -> bool:
-    """Strokes have two sides, and the sides of letters stand close together."""
+    """Strokes have two sides, and the sides of letters stand close together in a level row."""
+    if len(line) < FEWEST_SIDES:
+        return False
     height = np.percentile(line[:, 3] - line[:, 1], 80)
     gap = np.median(np.diff(np.sort(line[:, 0] + line[:, 2]))) / 2
-    return bool(min(np.sum(line[:, 4] > 0), np.sum(line[:, 4] < 0)) >= 2 and gap < 0.7 * height)
+    is_level = np.ptp(line[:, 0:3:2]) > np.ptp(line[:, 1:4:2])
+    return bool(is_level and min(np.sum(line[:, 4] > 0), np.sum(line[:, 4] < 0)) >= 2 and gap < 0.7 * height)
 
 
 def _detail(mean: np.ndarray, spread: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

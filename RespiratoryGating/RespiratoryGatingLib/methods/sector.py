@@ -8,7 +8,8 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from RespiratoryGatingLib.methods.fan import convex_hull, scanned_shape
 from RespiratoryGatingLib.methods.frames import Box, Frames, grey, spread_out
-from RespiratoryGatingLib.methods.lettering import lettering
+from RespiratoryGatingLib.methods.lettering import lettering, plain_lettering
+from RespiratoryGatingLib.methods.strips import traces_over
 
 SAMPLES = 64
 FEW = 8  # frames, in which an echo need not have taken a third value
@@ -16,6 +17,7 @@ FULL_SAMPLES = 32
 THIN = 0.012  # of the picture's side: wider than a trace or its cursor
 NOISE = 3  # grey levels of 255
 BRIGHT = 64
+WHITE = 200
 LEAST_AREA = 0.02  # of the largest area of echoes
 
 
@@ -67,10 +69,13 @@ def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray
     chosen = [frames[index][box.slices] for index in spread_out(len(frames), FULL_SAMPLES)]
     sample = _in_bytes([grey(frame) for frame in chosen])
     sector = _scanned(sample)
-    text = lettering(*_moments(sample), sector)
+    mean, spread = _moments(sample)
+    text = lettering(mean, spread, sector) | traces_over(sample, sector, _background(reduce(cv2.max, sample)))
+    held = _held(sample)
+    text |= plain_lettering(held, sector, (held > WHITE) & (held > mean + BRIGHT))
     if chosen[0].ndim == 3:  # coloured text may be as light as the tissue under it
-        chroma = reduce(np.minimum, (_chroma(frame) for frame in _in_bytes(chosen))).astype(np.float32)
-        text |= lettering(chroma, np.zeros_like(chroma), sector)
+        chroma = reduce(np.minimum, map(_chroma, _in_bytes(chosen)))
+        text |= plain_lettering(chroma, sector, chroma > 0)
     mask[box.slices] = sector & ~text
     if not mask.any():
         raise InputError("The frames show text, but no echoes. Choose a clip of B-mode images.")
@@ -82,6 +87,12 @@ def _in_bytes(sample: list[np.ndarray]) -> list[np.ndarray]:
     low = min(float(frame.min()) for frame in sample)
     scale = 255 / max(max(float(frame.max()) for frame in sample) - low, 1e-30)
     return [cv2.convertScaleAbs(frame, alpha=scale, beta=-low * scale) for frame in sample]
+
+
+def _held(sample: list[np.ndarray]) -> np.ndarray:
+    """The brightest that each pixel stays for three frames in a row, as passing text does and a valve does not."""
+    runs = (reduce(cv2.min, sample[index : index + 3]) for index in range(max(1, len(sample) - 2)))
+    return np.asarray(reduce(cv2.max, runs))
 
 
 def _chroma(frame: np.ndarray) -> np.ndarray:

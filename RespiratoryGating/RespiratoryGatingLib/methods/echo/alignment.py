@@ -10,15 +10,16 @@ from scipy.interpolate import CubicSpline
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import Progress
-from RespiratoryGatingLib.methods.echo.systoles import Systoles, no_heartbeat
+from RespiratoryGatingLib.methods.echo.systoles import LONGEST_BEAT_S, Systoles, no_heartbeat
 from RespiratoryGatingLib.methods.texture import unit_rows
 
 PLACES = 600
 STIFFNESS = 5.0  # the cost of one frame's time gained or lost in a step, in changes between frames
 SKIP = 6.0  # the cost of leaping ahead, as a premature beat does
 LEAD_IN = 0.45  # of the time from a rise to its fall: how long before the rise a beat keeps its pace
-LANDMARK_S = 0.06  # how far a frame may stray from its systole's timing, at the cost of one change between frames
-GIVE = 3.0  # diastasis is about a third of diastole, and takes all of its extra time
+LANDMARK_S = 0.08  # how far a frame may stray from its systole's timing, at the cost of one change between frames
+SINUS_VARIATION = 0.08  # of a cycle, by which beats differ and still keep their pace
+GIVE = 4.0  # diastasis is about a quarter of diastole, and takes all of its extra time
 OVERLAP = 3  # steps
 SAME_MOTION = 0.4  # correlation
 RETURN = 0.75  # of the largest difference, within which a single beat's picture must come back
@@ -77,11 +78,14 @@ def _unlike_neighbours(looks: np.ndarray, frames: np.ndarray) -> float:
 
 def _only_beat(looks: np.ndarray, flow: np.ndarray, times: np.ndarray) -> Reference:
     """With no second systole, a beat lasts until picture and motion come back. A stored loop ends just before that."""
+    if np.ptp(times) > 2 * LONGEST_BEAT_S:
+        raise no_heartbeat("nothing beats at 30–250 a minute")
     apart = 1 - looks @ looks.T
     moves = unit_rows(flow - flow.mean(0))
+    alike = moves @ moves.T
     lags = np.arange(int(0.6 * len(looks)), len(looks) - OVERLAP)
     returns = np.array([np.diagonal(apart, lag).mean() for lag in lags])
-    same_way = np.array([np.diagonal(moves @ moves.T, lag).mean() > SAME_MOTION for lag in lags], bool)
+    same_way = np.array([np.diagonal(alike, lag).mean() > SAME_MOTION for lag in lags], bool)
     returns[~same_way] = np.inf
     if returns.min(initial=np.inf) < apart[0, -1]:
         return _stretch(times, times[0], times[lags[returns.argmin()]] - times[0])
@@ -113,7 +117,9 @@ def guide(times: np.ndarray, systoles: Systoles, reference: Reference) -> Guide:
     usual_extra = np.abs(extra[1:-1]).max(initial=0)
     extra[[0, -1]] = np.maximum(extra[[0, -1]], usual_extra)
     slack = LANDMARK_S / period + in_pause * 2 * np.abs(extra[piece // 3])
-    change = in_pause[1:] * GIVE * extra[piece[1:] // 3] / max(pause, 0.1)
+    slack += np.abs(times - np.clip(times, knots[0, 0], knots[-1, 2])) / period  # extrapolated
+    unusual = extra - np.clip(extra, -SINUS_VARIATION, SINUS_VARIATION)
+    change = in_pause[1:] * GIVE * unusual[piece[1:] // 3] / max(pause, 0.1)
     is_cut_off = np.isin(piece[1:], (0, len(moments) - 2))  # so it may be long or short
     either_way = is_cut_off * GIVE * change
     slowest = np.minimum(pace, np.clip(1 - change, 0, 1))

@@ -17,6 +17,7 @@ from RespiratoryGatingLib.methods.texture import blur, unit_rows
 from RespiratoryGatingLib.options import EchoOptions
 
 FEWEST_FRAMES_A_BEAT = 5
+SMOOTHING = 1.3  # pixels
 SURE_SLACK = 0.06  # cycles
 LEAST_REPETITION = 0.25
 LEAST_CONTINUITY = 0.0  # noise has a negative one: a frame that is off is so in two steps, in opposite ways
@@ -99,8 +100,8 @@ class AlignedClip:
         if not len(systoles.rises):
             raise no_heartbeat("nothing contracts and fills again")
         times, mask = self.times, self.view.mask
-        self.images = blur(self.view.images.astype(np.float32), 1.0) / (blur(mask.astype(np.float32), 1.0) + 1e-3)
-        self.images *= mask
+        self.images = blur(self.view.images.astype(np.float32), SMOOTHING)
+        self.images *= mask / (blur(mask.astype(np.float32), SMOOTHING) + 1e-3)
         looks = _looks(self.images, mask)
         self.reference = reference = alignment.find_reference(looks, flow, times, systoles)
         if not FEWEST_FRAMES_A_BEAT * np.median(np.diff(times)) <= reference.period <= LONGEST_BEAT_S:

@@ -15,7 +15,7 @@ from RespiratoryGatingLib.methods.frames import Box, Frames, grey, reduced
 
 PIXELS = 112 * 112
 CELL = 3  # pixels along a side
-VENTRICLE_NEARER = 0.2  # than the sector's middle, in sector widths: the atria lie deeper, or to one side
+VENTRICLE_NEARER = 0.25  # than the sector's middle, in sector widths: the atria lie deeper, or to one side
 REPEAT = 0.15  # of the usual change between frames
 MOST_REPEATS = 3  # in a row, where a video's frame rate was raised
 

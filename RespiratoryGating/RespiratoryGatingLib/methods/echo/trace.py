@@ -9,11 +9,9 @@ import numpy as np
 from OrganMotionLib.job import Progress
 from RespiratoryGatingLib.methods.ecg import r_waves
 from RespiratoryGatingLib.methods.frames import Box, Frames, map_frames, spread_out
+from RespiratoryGatingLib.methods.strips import INK, strips
 
 SAMPLES = 24
-INK = 40  # grey levels of 255, over the screen's own
-NARROWEST = 0.08  # of the picture's width
-TALLEST = 0.25  # of its height
 SAMPLE_RATE = 250
 LEAST_FIT = 0.8  # of the frames, in which the present must be where a steady sweep puts it
 LEAST_R_PIXELS = 6
@@ -23,10 +21,12 @@ CURSOR_PIXELS = 8
 
 def burned_in_r_waves(frames: Frames, times: np.ndarray, sector: np.ndarray, progress: Progress) -> np.ndarray:
     """Seconds on the frames' clock. None if there is no ECG, or if it cannot be read with confidence."""
+    if sector.all():
+        return np.zeros(0)
     whole = Box.within(frames[0])
     sample = map_frames(lambda image: image, [frames[index] for index in spread_out(len(frames), SAMPLES)], whole)
-    level = INK / 255 * float(np.ptp(sample)) + np.median(sample[0][~sector]) if not sector.all() else np.inf
-    for box in _strips((sample > level) & ~sector):
+    level = INK / 255 * float(np.ptp(sample)) + np.median(sample[0][~sector])
+    for box in strips((sample > level) & ~sector):
         ink = map_frames(lambda image: image > level, frames, box, progress) & ~sector[box.slices]
         found = _scrolling(ink, times) or _swept(ink, times)
         if found is None:
@@ -36,22 +36,6 @@ def burned_in_r_waves(frames: Frames, times: np.ndarray, sector: np.ndarray, pro
         if len(even) > SAMPLE_RATE / 3 and np.ptp(heights) >= LEAST_R_PIXELS:
             return np.asarray(even[0] + r_waves(np.interp(even, moments, heights), SAMPLE_RATE, PIXEL_STEP))
     return np.zeros(0)
-
-
-def _strips(ink: np.ndarray) -> list[Box]:
-    """Wide, low drawings that change, widest first. ink: (frames, rows, columns)."""
-    changes = np.asarray(ink.any(0) & ~ink.all(0))
-    joined = cv2.morphologyEx(ink.any(0).view(np.uint8), cv2.MORPH_CLOSE, np.ones((1, 9), np.uint8))
-    boxes = [Box(*map(int, row[:4])) for row in cv2.connectedComponentsWithStats(joined)[2][1:]]
-    rows, columns = changes.shape
-    strips = [
-        box
-        for box in boxes
-        if box.width > max(NARROWEST * columns, 2 * box.height)
-        and LEAST_R_PIXELS < box.height < TALLEST * rows
-        and changes[box.slices].any(0).sum() > SAMPLES / 2
-    ]
-    return sorted(strips, key=lambda box: -box.width)
 
 
 def _heights(ink: np.ndarray) -> np.ndarray:

@@ -1,0 +1,291 @@
+"""Heartbeats, the merged cycle, and what the sector's mask keeps and blanks."""
+
+import tempfile
+import zipfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import SimpleITK as sitk
+from scipy.ndimage import gaussian_filter, map_coordinates
+from sklearn.manifold import LocallyLinearEmbedding
+from threadpoolctl import threadpool_limits
+
+from burned_in import FONTS, burn, ink, likeness
+from echo_labels import CLIPS, frames_apart
+from harness import PHANTOM, REAL, SEMI_SIMULATED, Row, timed
+from OrganMotionLib.scene import host
+from RespiratoryGatingLib.export import export
+from RespiratoryGatingLib.formats.reading import read_recording
+from RespiratoryGatingLib.logic import RespiratoryGatingLogic
+from RespiratoryGatingLib.methods import echo, phantom
+from RespiratoryGatingLib.methods.embedding import locally_linear
+from RespiratoryGatingLib.methods.frames import grey, spread_out
+from RespiratoryGatingLib.methods.observation import Examination
+from RespiratoryGatingLib.methods.recording import Recording
+from RespiratoryGatingLib.options import EchoOptions
+from RespiratoryGatingLib.scene.recordings import add_recording
+from shared import data
+
+OTHER_CLIPS = [
+    *(f"lung-ultrasound/{name}" for name in ("clip-1.mov", "clip-2.mov", "curtain.mp4", "one-breath.gif")),
+    "not-breathing/eye-phantom.mp4",
+    "dicom/US-PAL-8-10x-echo",
+]
+NAMES = ["POE EDNA 77123", "Smith, John", "DOE^JANE 1961-04-07", "Wu Yao", "ID 40417"]
+
+
+def found(recording, **options):
+    """The beats alone."""
+    return echo.merge_beats(recording, EchoOptions(correct_drift=False, **options))
+
+
+def recompressed(frames):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "clip.mp4")
+        writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"mp4v"), 30, frames[0].shape[::-1], False)
+        for frame in frames:
+            writer.write(frame)
+        writer.release()
+        return read_recording(path).frames
+
+
+def heartbeats():
+    table = np.genfromtxt(data("traces/heartbeats.csv"), delimiter=",", names=True, dtype=None, encoding="utf-8")
+    return table["time_s"], table["beat"] != "N"
+
+
+def valve_angle(frame):
+    """Read off the picture: the brightest ray from the left leaflet's hinge."""
+    hinges = echo.phantom.valve_tip(np.array([0.0, 0.38])) - (echo.phantom.LEAFLET, 0)
+    hinges, angles, reach = np.linspace(*hinges, 53), np.linspace(-0.1, 1.45, 156), np.arange(6, 27)
+    rays = np.stack([np.cos(angles), -np.sin(angles)])[:, None, :, None] * reach + hinges.T[..., None, None]
+    return angles[map_coordinates(gaussian_filter(frame.astype(float), 2), rays[::-1], order=1).sum(2).max(0).argmax()]
+
+
+def measure_echo_phantom():
+    times, ectopic = heartbeats()
+    errors, gains, gaps, valve = [], [], [], []
+    for first in (n for n in range(300, 2200, 97) if not ectopic[n - 1 : n + 5].any()):
+        heart = echo.phantom.scan(times[first : first + 4], drift=np.zeros((2, 2)), seed=first)
+        cycle = echo.merge_beats(heart.recording, EchoOptions())
+        errors.append((cycle.signal["phase"] - heart.phase + 0.5) % 1 - 0.5)
+        gains.append(cycle.figures.frame_rate_gain)
+        gaps.append(cycle.figures.largest_phase_gap)
+        # Both cycles are put on the true clock by their mean error, so that only the added frames are judged.
+        places = cycle.merged.times * cycle.figures.beats_per_minute / 60 - errors[-1].mean()
+        added = heart.beat[np.argsort(cycle.signal["phase"], kind="stable")] != 1
+        one = np.flatnonzero(heart.beat == 1)
+        between = np.interp(places, heart.phase[one], [valve_angle(heart.recording.frames[n]) for n in one], period=1)
+        angles = np.array([[valve_angle(frame) for frame in cycle.merged.frames], between])
+        valve.append(
+            (angles - 1.35 * echo.phantom.valve_opening(places % 1))[:, added]
+            * echo.phantom.LEAFLET
+            * echo.phantom.PIXEL_MM
+        )
+    rms = 100 * np.sqrt(np.mean(np.concatenate(errors) ** 2))
+    yield Row(
+        f"Echo phase, {len(errors)} clips of three real beat times",
+        PHANTOM,
+        f"RMS {rms:.2f}% of a cycle",
+        "≤ 1.5%",
+        rms <= 1.5,
+    )
+    measured = f"{min(gains):.2f}x at least; largest gap {max(gaps):.1%}"
+    yield Row("Their frames in one cycle", PHANTOM, measured, "≥ 2.8x", min(gains) >= 2.8)
+    ours, theirs = np.sqrt(np.mean(np.concatenate(valve, 1) ** 2, 1))
+    measured = f"RMS {ours:.2f} mm ({theirs:.2f} mm by interpolating one beat)"
+    yield Row("Valve tip at the added times", PHANTOM, measured, "≤ half", ours <= theirs / 2)
+    left_out = []
+    for beat in np.flatnonzero(ectopic):
+        heart = echo.phantom.scan(times[beat - 4 : beat + 5], seed=beat)
+        kept = found(heart.recording).signal["beat"] >= 0
+        left_out.append(kept[heart.beat == 4][1:-1].sum() == 0)
+    yield Row("Ectopic beats left out", PHANTOM, f"{sum(left_out)} of {len(left_out)}", "all", all(left_out))
+
+
+def measure_echo_fibrillation():
+    miscounted, errors = 0, []
+    for seed in range(100, 120):
+        drift = np.random.default_rng(seed).uniform(-5, 5, (3, 2))
+        heart = echo.phantom.scan(echo.phantom.fibrillation(6, seed), fibrillating=True, drift=drift, seed=seed)
+        times = heart.recording.times
+        true = np.interp(np.arange(6) + echo.phantom.SYSTOLE, heart.beat + heart.phase, times)
+        ours = times[found(heart.recording, use_ecg=False).figures.end_systole_frames]
+        miscounted += len(ours) != len(true)
+        errors += list(np.abs(ours[:, None] - true).min(0))
+    measured = f"{miscounted} miscounted; end-systole within {1000 * max(errors):.0f} ms"
+    what = "Atrial fibrillation with drift and no ECG, 20 clips of six beats of 0.4–1.3 s"
+    yield Row(what, PHANTOM, measured, "none; 40 ms", not miscounted and max(errors) <= 0.04)
+
+
+def altered(frames, times):
+    rows, columns = frames[0].shape
+    yield [frame[:, ::-1].copy() for frame in frames], times
+    yield [frame[rows // 12 : -rows // 10, columns // 8 : -columns // 10].copy() for frame in frames], times
+    yield frames[::2], times[::2]
+    yield recompressed([cv2.resize(frame, (112, 112), interpolation=cv2.INTER_AREA) for frame in frames]), times
+
+
+def measure_echo_real():
+    off, rates, moved, ecgs = [], [], [], []
+    for name, labels in CLIPS.items():
+        recording = read_recording(data(f"echo/{name}"))
+        ours = found(recording).figures
+        off.append(labels.frames_off(ours))
+        if labels.rate:
+            rates.append(abs(ours.beats_per_minute / labels.rate - 1))
+            ecgs.append(ours.ecg == "agrees")
+        for frames, times in altered(recording.frames, recording.times):
+            other, step = found(Recording(frames, times)).figures, round(ours.frames / len(frames))
+            for turn in ("end_diastole_frames", "end_systole_frames"):
+                moved.append(
+                    frames_apart(getattr(ours, turn), step * np.array(getattr(other, turn)), ours.frames) / step
+                )
+    measured = f"within {max(off)} frames; {np.sum(np.array(off) <= 1)} clips within one"
+    yield Row(
+        f"End-diastole and end-systole of {len(off)} clips, against model-labelled frames",
+        REAL,
+        measured,
+        "2 frames",
+        max(off) <= 2,
+    )
+    yield Row(f"Rate of the {len(rates)} that show one", REAL, f"within {max(rates):.1%}", "5%", max(rates) <= 0.05)
+    yield Row("Their burned-in ECG is read, and agrees", REAL, f"{sum(ecgs)} of {len(ecgs)}", "all", all(ecgs))
+    what = "The same beats when mirrored, cropped, at half the frame rate, or 112 pixels wide and recompressed"
+    yield Row(what, REAL, f"within {max(moved):g} frame", "1 frame", max(moved) <= 1)
+
+
+def block_offset(block, area):
+    """Columns and rows from the middle of `area`, by normalised cross-correlation; NaN if it lies beyond."""
+    match = cv2.matchTemplate(area, block, cv2.TM_CCOEFF_NORMED)
+    row, column = np.unravel_index(match.argmax(), match.shape)
+    if not (0 < row < len(match) - 1 and 0 < column < len(match) - 1):
+        return np.full(2, np.nan)
+    before, at, after = np.array([match[row, column - 1 : column + 2], match[row - 1 : row + 2, column]]).T
+    return (column, row) + (before - after) / (2 * (before + after - 2 * at) - 1e-9) - len(match) // 2
+
+
+def jitter(frames, sector):
+    """RMS pixels by which blocks of tissue lie off the middle of their places in the two neighbouring frames."""
+    frames = np.array(frames[:50], np.float32)
+    side = int(np.sqrt(sector.sum()) / 6)
+    reach, mean = side // 3, frames.mean(0)
+    offsets = []
+    for top in range(reach, len(mean) - side - reach, side):
+        for left in range(reach, mean.shape[1] - side - reach, side):
+            block = np.s_[top : top + side, left : left + side]
+            areas = frames[:, top - reach : top + side + reach, left - reach : left + side + reach]
+            if sector[block].all() and mean[block].mean() > 0.7 * np.median(mean[sector]):
+                offsets += [
+                    (block_offset(frames[n][block], areas[n - 1]) + block_offset(frames[n][block], areas[n + 1])) / 2
+                    for n in range(1, len(frames) - 1)
+                ]
+    return np.sqrt(np.nanmean(np.sum(np.square(offsets), 1)))
+
+
+def measure_echo_jitter():
+    ratios = []
+    for name in CLIPS:
+        recording = read_recording(data(f"echo/{name}"))
+        sector = Examination([recording]).sector
+        merged = echo.merge_beats(recording, EchoOptions()).merged
+        ratios.append(jitter(merged.frames, sector) / jitter(recording.frames, sector))
+    measured = f"{min(ratios):.2f}–{max(ratios):.2f} of the clip's own"
+    yield Row(f"Jitter of the {len(ratios)} merged clips, by block matching", REAL, measured, "≤ 1", max(ratios) <= 1)
+
+
+def tissue_of(frames):
+    """The largest area that is wider than a letter, and lit in the mean."""
+    mean = np.mean([grey(frames[index]) for index in spread_out(len(frames), 40)], 0)
+    lit = cv2.morphologyEx((mean > 0.06 * mean.max()).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+    labels = cv2.connectedComponents(lit)[1]
+    return labels == np.bincount(labels[lit > 0]).argmax()
+
+
+def measure_sector_tissue():
+    recordings = {name: read_recording(data(name)) for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS]}
+    liver = sitk.GetArrayFromImage(sitk.ReadImage(data("liver-cine-mr/sagittal.seq.nrrd"))).squeeze()
+    recordings["MR"] = Recording(list(np.moveaxis(liver, liver.shape.index(300), 0)), np.arange(300) / 6)
+    lost = [1 - Examination([each]).sector[tissue_of(each.frames)].mean() for each in recordings.values()]
+    yield Row(f"Tissue blanked, {len(lost)} clips", REAL, f"{max(lost):.2%} at most", "< 0.5%", max(lost) < 0.005)
+
+
+def random_ink(rng, tissue):
+    row, column = rng.choice(np.argwhere(tissue))
+    return ink(
+        tissue.shape, rng.choice(NAMES), rng.choice(FONTS), int(rng.choice([10, 12, 14, 18, 24, 32])), (column, row)
+    )
+
+
+def measure_sector_text():
+    """White, grey and black text anywhere over the tissue; every other clip is compressed afterwards."""
+    rng, left = np.random.default_rng(200), {255: [], 200: [], 0: []}
+    for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS[:3]]:
+        frames = read_recording(data(name)).frames
+        frames = [frames[index] for index in spread_out(len(frames), 32)]
+        tissue = tissue_of(frames)
+        for case, level in enumerate((255, 255, 255, 255, 200, 200, 0, 0)):
+            opacity = random_ink(rng, tissue)
+            burned = burn(frames, opacity, level)
+            burned = recompressed(burned) if case % 2 else burned
+            sector = Examination([Recording(burned, np.arange(len(burned)) / 30)]).sector
+            left[level].append(likeness(burned[5] * sector, opacity))
+    for level, colour in ((255, "White"), (200, "Grey"), (0, "Black")):
+        failed = np.sum(np.array(left[level]) >= 0.1)
+        measured = f"{failed} of {len(left[level])} reach 0.1; at most {max(left[level]):.2f}"
+        yield Row(
+            f"{colour} text: correlation of the masked frame with its strokes",
+            SEMI_SIMULATED,
+            measured,
+            "< 0.1",
+            not failed,
+        )
+
+
+def exported_pictures(folder):
+    """Every whole frame among the files, the scene's included."""
+    with zipfile.ZipFile(folder / "scene.mrb") as scene:
+        scene.extractall(folder / "scene")
+    for path in folder.rglob("*.nrrd"):
+        if "End-" in path.name or path.parent == folder:
+            values = sitk.GetArrayFromImage(sitk.ReadImage(path)).squeeze()
+            yield values if values.ndim == 2 else values.mean(np.argmin(values.shape))
+    if (folder / "cycle.mp4").exists():
+        yield np.mean(read_recording(folder / "cycle.mp4").frames, 0)
+
+
+def measure_sector_exports():
+    rng, logic, worst = np.random.default_rng(100), RespiratoryGatingLogic(), 0
+    for font, height in zip(FONTS[:4], (12, 28, 16, 20), strict=True):
+        for job, scan in (
+            (logic.merge_beats, echo.phantom.scan(np.arange(3) * 0.81)),
+            (logic.find_breathing, phantom.scan(100)),
+        ):
+            opacity = ink((480, 640), NAMES[0], font, height, rng.uniform((240, 150), (400, 400)))
+            frames = burn([cv2.resize(frame, (640, 480)) for frame in scan.recording.frames], opacity)
+            host.clear()
+            clip = add_recording(Recording(frames, scan.recording.times), "Clip")
+            with tempfile.TemporaryDirectory() as folder:
+                export(job(clip), folder, scene=True)
+                worst = max(worst, *(likeness(picture, opacity) for picture in exported_pictures(Path(folder))))
+    what = "The same in the videos, sequences and scenes of echo and breathing, four fonts and sizes"
+    yield Row(what, PHANTOM, f"{worst:.2f} at most", "< 0.1", worst < 0.1)
+
+
+def measure_lle_speed():
+    rows = np.array(echo.phantom.scan(np.arange(4) * 1.01, fps=40).recording.frames[:120]).reshape(120, -1)
+    peer = LocallyLinearEmbedding(n_neighbors=10, n_components=2, eigen_solver="dense")
+    ours, mine = timed(lambda: locally_linear(rows, 10), 9)
+    theirs, other = timed(lambda: peer.fit_transform(rows), 5)
+    with threadpool_limits(1):
+        theirs = min(theirs, timed(lambda: peer.fit_transform(rows), 5)[0])
+    r = np.abs(np.sum(mine * other, 0)).min()
+    measured = f"{theirs / ours:.1f}x ({1000 * ours:.0f} ms, {1000 * theirs:.0f} ms), r = {r:.4f}"
+    yield Row(
+        "LLE of 120 frames of 200×200 against scikit-learn's",
+        PHANTOM,
+        measured,
+        "≥ 5x",
+        theirs / ours >= 5 and r > 0.99,
+    )
