@@ -80,6 +80,13 @@ def test_a_fan_is_whole_though_parts_of_it_are_dark(seed):
     assert np.sum(fan & ~found) < 0.002 * fan.sum() and np.sum(found & ~fan) < 0.02 * fan.sum()
 
 
+def test_still_skin_above_a_dark_layer_stays(frames):
+    layered = np.array(frames)
+    layered[:, :22] = frames[0][:22]
+    layered[:, 22:36] = 0
+    assert sector_of(list(layered))[:22][frames[0][:22] > 40].mean() > 0.98
+
+
 def test_a_clock_a_banner_and_a_colour_bar_are_left_out(frames):
     marked = np.array(frames)
     marked[:, :12, :150] = 90

@@ -26,6 +26,16 @@ def scanned_shape(echoes: np.ndarray) -> np.ndarray:
     return rectangle if hull.sum() > 0.97 * rectangle.sum() else hull
 
 
+def near_field(echoes: np.ndarray) -> np.ndarray:
+    """A mask of what lies between the sides of the fan, and nearer to the probe than the middle of `echoes`."""
+    step = -1 if probe_is_below(echoes) else 1
+    found = _wedge(echoes[::step])
+    if found is None:
+        return np.zeros_like(echoes)
+    between, radius = found
+    return np.asarray(between & (radius < np.median(radius[echoes[::step]])))[::step]
+
+
 def convex_hull(mask: np.ndarray) -> np.ndarray:
     outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     hull = np.zeros(mask.shape, np.uint8)
@@ -42,6 +52,16 @@ def probe_is_below(sector: np.ndarray) -> bool:
 
 def _fan(echoes: np.ndarray) -> np.ndarray | None:
     """Two straight sides that meet above the echoes, and two arcs about that apex."""
+    found = _wedge(echoes)
+    if found is None:
+        return None
+    between, radius = found
+    depths = radius[echoes & between]
+    return np.asarray(between & (radius >= depths.min() - 0.5) & (radius <= depths.max() + 0.5))
+
+
+def _wedge(echoes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """A mask of what lies between the two sides, and each pixel's distance from their apex."""
     rows = np.flatnonzero(echoes.any(1))
     first = echoes[rows].argmax(1)
     last = echoes.shape[1] - 1 - echoes[rows, ::-1].argmax(1)
@@ -54,10 +74,7 @@ def _fan(echoes: np.ndarray) -> np.ndarray | None:
     row, column = np.indices(echoes.shape, np.float32)
     between = (-column <= left[0] * row + left[1] + 1) & (column <= right[0] * row + right[1] + 1)
     radius = np.hypot(row - np.float32(apex_row), column - np.float32(apex_column))
-    if not (echoes & between).any():
-        return None
-    depths = radius[echoes & between]
-    return between & (radius >= depths.min() - 0.5) & (radius <= depths.max() + 0.5)
+    return (between, radius) if (echoes & between).any() else None
 
 
 def _side(rows: np.ndarray, reach: np.ndarray) -> np.ndarray | None:

@@ -14,6 +14,8 @@ TALLEST_STEM = 0.14  # of the picture's side; what is taller is a Doppler box or
 STEEP_STEP = 50.0  # grey levels of 255 between a pixel's two neighbours, which tissue does not keep up along a stem
 FAINT_STEP = 16.0  # enough where the spread shows ink too
 OPACITY_STEP = 0.45
+TIDY = 0.4  # the dither of a GIF is steady too, but lies in no one row
+THIN_INK = 0.15  # of the spread around, which still shows through the middle of a thin stroke
 CODEC_NOISE = 2.0  # grey levels
 TISSUE_STEPS = 3.0  # how much steeper than nearly all of the clip's own tissue a steep stem is
 INKED = 0.7  # correlation between the detail of the mean and of the spread; speckle has about 0.3
@@ -39,7 +41,7 @@ def lettering(mean: np.ndarray, spread: np.ndarray, sector: np.ndarray) -> np.nd
     correlation = _detail(mean, spread, (9, 1))[0]
     is_inked = (correlation < -INKED) | ((correlation > INKED) & _has_dark_strokes(mean))
     by_grey = _boxes_round_lines(_steps_in_grey(mean, is_inked, sector), sector)
-    by_steadiness = _boxes_round_lines(_steps_in_steadiness(spread) * inner, sector)
+    by_steadiness = _boxes_round_lines(_steps_in_steadiness(spread) * inner, sector, TIDY)
     return np.asarray(by_grey | by_steadiness | _fine_drawing(mean, spread, inner))
 
 
@@ -58,12 +60,15 @@ def _inner(sector: np.ndarray) -> np.ndarray:
     return cv2.erode(sector.view(np.uint8), _rim(sector)).view(bool)
 
 
-def _boxes_round_lines(evidence: np.ndarray, sector: np.ndarray) -> np.ndarray:
-    """evidence: (rows, columns), each step to the right, over that at which it is certainly the side of a stem."""
+def _boxes_round_lines(evidence: np.ndarray, sector: np.ndarray, tidy: float = 0) -> np.ndarray:
+    """evidence: (rows, columns), each step to the right, over that at which it is certainly the side of a stem.
+
+    tidy: the least height of a line's tall stems, over that of the line.
+    """
     inner = _inner(sector)
     outline = cv2.dilate(sector.view(np.uint8), _rim(sector)).view(bool) & ~inner  # the sector's edge is a step too
     certain = _stem_sides(evidence, 1)
-    lines = [line for line in _lines(certain[~_at_middles(outline, certain)]) if _reads_as_text(line)]
+    lines = [line for line in _lines(certain[~_at_middles(outline, certain)]) if _reads_as_text(line, tidy)]
     likely = _stem_sides(evidence, WEAKER) if lines else certain
     blank = np.zeros_like(sector)
     for line in lines:
@@ -84,7 +89,7 @@ def _steps_in_steadiness(spread: np.ndarray) -> np.ndarray:
     """Steps in the opacity, w = 1 − spread / spread around, which show ink of the tissue's own grey."""
     around = cv2.morphologyEx(spread, cv2.MORPH_CLOSE, np.ones((WINDOW[1],) * 2, np.uint8))
     opacity = (around - spread) / (around + CODEC_NOISE)
-    is_still = cv2.erode(spread, np.ones((3, 5), np.uint8)) < CODEC_NOISE
+    is_still = cv2.erode(spread, np.ones((3, 5), np.uint8)) < np.maximum(CODEC_NOISE, THIN_INK * around)
     return np.asarray(cv2.Sobel(opacity, -1, 1, 0, ksize=1) * is_still / OPACITY_STEP)
 
 
@@ -92,13 +97,13 @@ def _at_middles(mask: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return np.asarray(mask[(sides[:, 1] + sides[:, 3]) // 2, (sides[:, 0] + sides[:, 2]) // 2])
 
 
-def _reads_as_text(line: np.ndarray) -> bool:
+def _reads_as_text(line: np.ndarray, tidy: float) -> bool:
     """Strokes have two sides, and the sides of letters stand close together in a level row."""
     if len(line) < FEWEST_SIDES:
         return False
     height = np.percentile(line[:, 3] - line[:, 1], 80)
     gap = np.median(np.diff(np.sort(line[:, 0] + line[:, 2]))) / 2
-    is_level = np.ptp(line[:, 0:3:2]) > np.ptp(line[:, 1:4:2])
+    is_level = np.ptp(line[:, 0:3:2]) > np.ptp(line[:, 1:4:2]) and height > tidy * np.ptp(line[:, 1:4:2])
     return bool(is_level and min(np.sum(line[:, 4] > 0), np.sum(line[:, 4] < 0)) >= 2 and gap < 0.7 * height)
 
 

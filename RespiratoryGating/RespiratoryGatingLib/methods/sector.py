@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from OrganMotionLib.errors import InputError
-from RespiratoryGatingLib.methods.fan import convex_hull, scanned_shape
+from RespiratoryGatingLib.methods.fan import convex_hull, near_field, scanned_shape
 from RespiratoryGatingLib.methods.frames import Box, Frames, grey, spread_out
 from RespiratoryGatingLib.methods.lettering import lettering, plain_lettering
 from RespiratoryGatingLib.methods.strips import traces_over
@@ -146,9 +146,12 @@ def _live_areas(areas: np.ndarray, changes: np.ndarray, flashes: np.ndarray, lin
     live = _morph(changes, cv2.MORPH_OPEN, line) & areas
     count, labels = cv2.connectedComponents(areas.view(np.uint8))
     weights = np.bincount(labels[live if live.any() else areas], minlength=count)
-    is_track = np.bincount(labels[flashes], minlength=count) > 0.5 * np.bincount(labels.ravel())
+    sizes = np.bincount(labels.ravel())
+    is_track = np.bincount(labels[flashes], minlength=count) > 0.5 * sizes
     chosen = (weights >= LEAST_AREA * weights.max()) & ~is_track
     chosen[weights.argmax()] = True
+    if not chosen[1:].all():  # the skin stands still, and a dark layer may part it from the rest
+        chosen[1:] |= (np.bincount(labels[near_field(chosen[labels])], minlength=count) > 0.8 * sizes)[1:]
     return chosen[labels]
 
 

@@ -8,7 +8,7 @@ from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.widget.recorded import RecordingPage
 
-UNCORRECTED = {"heart_rate": None, "swap_phases": False, "end_diastole_frames": [], "end_systole_frames": []}
+UNCORRECTED = {"heart_rate": None, "swap_phases": False, "end_diastole_frames": "", "end_systole_frames": ""}
 
 
 class EchoPage(RecordingPage):

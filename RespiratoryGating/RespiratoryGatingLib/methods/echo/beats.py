@@ -13,8 +13,8 @@ from OrganMotionLib.methods.timeline import runs
 SAMPLES = 200
 FULL = 0.1  # of the stroke, within which the ventricle is all but at its largest
 EMPTY = 0.05
-EJECTING = 0.3  # of the stroke
-LONGEST_START = 0.125  # of a cycle, from end-diastole until that much is ejected
+EJECTING = 0.5  # of the stroke, where the curve is steepest
+LONGEST_START = 0.18  # of a cycle, from end-diastole until that much is ejected
 LONGEST_WAIT_S = 0.3  # of a ventricle that stays full for longer, only the end counts
 PREMATURE, OVERLONG = 0.89, 1.15  # of the length of the beats around
 LEAST_SHARE = 0.7  # of a beat, from which its length can be told
