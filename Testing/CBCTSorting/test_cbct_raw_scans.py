@@ -96,6 +96,12 @@ def test_a_patient_who_lies_otherwise_is_asked_about(position):
             pipeline.run(replace(scan, position=stated), CBCTOptions(signal_only=True))
 
 
+def test_a_sternum_is_not_taken_for_the_spine(held):
+    body, _spine, *lungs = chests.trunk(0)
+    scan = chests.scan_of(lambda _view: [body, *lungs, ((0, 90, 0), (18, 8, 900), 0.6)], held)
+    assert "spine" not in pipeline.run(scan, STILL).figures.verification
+
+
 def test_the_position_says_where_it_came_from(held):
     scan = replace(phantom.scan(150, 64).scan, position="")
     assert pipeline.run(scan, CBCTOptions(signal_only=True)).figures.position_from == "anatomy"

@@ -41,7 +41,8 @@ def read_scan(path: Path, geometry: Path | None = None, progress: Progress = SIL
     if kind == ".xim" and (calibration := varian.air_files(paths[0].parent)):
         with blaming("The air scan in Calibrations"):
             air, exposure = _mean_frame(varian.read(calibration, SILENT))
-        scan = replace(scan, air=air, air_exposure=exposure)
+        if tuple(side // scan.binning for side in air.shape) == scan.frames[0].shape:  # or it is another mode's
+            scan = replace(scan, air=air, air_exposure=exposure)
     if given is None and scan.orbit is None and path.is_dir() and (found := _geometry_in(paths[0].parent)):
         given = read_geometry(found)
     if given is None:

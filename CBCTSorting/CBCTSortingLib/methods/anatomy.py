@@ -13,6 +13,7 @@ LUNG_CM2 = 40  # in the slice where they are largest; gas in the gut and the sin
 BONE = (1.08, 1.6)  # of the soft tissue: the upper limit keeps metal from counting for more
 SPINE_MM = 10  # sigma
 LEAST_SPINE = 0.04  # of the soft tissue, by which it stands out along the whole scan
+SPINE_DEPTH_MM = 28  # under the skin. Shallower is the sternum, in a field of view that misses the spine
 CLEAR_MM = 20
 CLEAR_STEP, CLEAR_STEP_IF_FAINT = 0.3, 0.65
 
@@ -38,9 +39,9 @@ class Anatomy:
         return not (self.is_sideways or self.is_turned_over or self.is_end_for_end)
 
     def position(self, read_as: str) -> str:
-        return ("HF"["HF".index(read_as[0]) ^ self.is_end_for_end] + "F") + "SP"[
-            "SP".index(read_as[2]) ^ self.is_turned_over
-        ]
+        is_head_first = (read_as[0] == "H") != self.is_end_for_end
+        is_supine = (read_as[2] == "S") != self.is_turned_over
+        return ("HF" if is_head_first else "FF") + ("S" if is_supine else "P")
 
 
 def find_spine(survey: Volume) -> Anatomy:
@@ -62,6 +63,9 @@ def find_spine(survey: Volume) -> Anatomy:
     if along.max() < LEAST_SPINE:
         return Anatomy()
     spine = np.array(np.unravel_index(along.argmax(), along.shape))
+    air = np.sum(seen & ~body, 0) > np.sum(seen, 0) / 2
+    if air.any() and np.linalg.norm(np.argwhere(air) - spine, axis=1).min() * grid.voxel_mm < SPINE_DEPTH_MM:
+        return Anatomy()
     places = np.argwhere(body.any(0))
     front, right = (spine - np.argwhere(body)[:, 1:].mean(0)) * grid.voxel_mm
     depth, width = places.std(0)

@@ -20,7 +20,7 @@ def reconstruction_grid(geometry: Geometry, spacing: float | None = None, size: 
 
 def crossed_grid(geometry: Geometry, spacing: float) -> Grid:
     """As high as the cone at the isocentre, and wide enough for a patient who reaches beyond the field of view."""
-    radius = max(geometry.radius, min(WIDEST_PATIENT_MM, 2 * geometry.radius))
+    radius = max(geometry.radius, min(WIDEST_PATIENT_MM, 2 * geometry.radius, geometry.orbit.source_distance.min() / 2))
     cone = np.multiply(geometry.cone, RAS_TO_ROOM[geometry.position][1, 2] * geometry.orbit.source_distance.min())
     return Grid.within(np.array([-radius, -radius, cone.min()]), np.array([radius, radius, cone.max()]), spacing)
 

@@ -7,7 +7,7 @@ from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.parallel import map_threads
 
 CG_STEPS = 14
-TOTAL_VARIATION, TEARING = 0.5, 0.75  # p. Above 0.5 a sliding surface pulls less the farther it slides
+TOTAL_VARIATION, TEARING = 0.5, 0.75  # IRLS powers. Above 0.5 a sliding surface pulls less the farther it slides
 # Along k, j and i. Organs move as columns along the body, and slide past what is beside them.
 SMOOTHNESS = (0.1, 0.02, 0.02)  # against the squared gradient of the volume, in units of water
 SIDEWAYS = 0.15  # the same for motion across the body, which is small and hardly slides

@@ -59,7 +59,7 @@ class Misfit:
         clear = np.array(
             map_threads(lambda each: _above_streaks(each, stage.seen), list(pooled), progress.part(0.9, 1))
         )
-        inside = stage.seen & (stage.within_cone == 1)
+        inside = stage.seen & (stage.within_cone >= 0.9 * stage.within_cone.max())
         change, unexplained, missed = (  # without the finest detail, which warping blurs in the model alone
             smooth(each - each.mean(0), (1.5, 1.5, 1.5))[:, inside].astype(float) for each in (modelled, left, clear)
         )
