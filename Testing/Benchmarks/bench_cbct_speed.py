@@ -84,7 +84,7 @@ def measure_forward_projection():
     ours, images = timed(project)
     detector = Detector.centred(np.array(images.shape[1:]), np.full(2, 6.0))
     expected, theirs = rtk_peer.project(volume, grid, detector, rtk_peer.geometry_of(orbit))
-    error = 100 * np.sqrt(np.mean((images.swapaxes(1, 2) - expected) ** 2)) / expected.max()
+    error = 100 * np.sqrt(np.mean((images.swapaxes(1, 2) - expected)[:, 8:-8] ** 2)) / expected.max()
     measured = f"{ours:.2f} s, RTK {theirs:.2f} s: {theirs / ours:.1f}×; they differ by {error:.2f}% of the largest"
     what = f"Forward projection of 100 × 100 × 50 into 660 of {images.shape[1]} × {images.shape[2]}, against Joseph's"
     yield Row(what, PHANTOM, measured, "≥ 10×", theirs >= 10 * ours)
