@@ -142,7 +142,7 @@ def measure_echo_real():
                 moved.append(
                     frames_apart(getattr(ours, turn), step * np.array(getattr(other, turn)), ours.frames) / step
                 )
-    measured = f"within {max(off)} frames; {np.sum(np.array(off) <= 1)} clips within one"
+    measured = f"within {max(off)} frame"
     yield Row(
         f"End-diastole and end-systole of {len(off)} clips, against model-labelled frames",
         REAL,
