@@ -1,6 +1,7 @@
 """Breath, heart and probe; targets; and motion-compensated volumes. No case here was tuned on."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -94,10 +95,10 @@ def followed(recording, start):
     return found.trajectories[0]
 
 
-def lucas_kanade(frames, start):
+def lucas_kanade(frames, start, window=21):
     path = [np.float32([start])]
     for before, after in pairwise(frames):
-        path.append(cv2.calcOpticalFlowPyrLK(before, after, path[-1], None, winSize=(51, 51), maxLevel=2)[0])
+        path.append(cv2.calcOpticalFlowPyrLK(before, after, path[-1], None, winSize=(window, window), maxLevel=2)[0])
     return np.concatenate(path)
 
 
@@ -125,16 +126,20 @@ def measure_targets():
             ours = followed(recording, truth[0]).pixels
             paths = [
                 held_while_lost(ours),
-                *(peer(recording.frames, truth[0]) for peer in (lucas_kanade, template_matching)),
+                *(
+                    peer(recording.frames, truth[0])
+                    for peer in (lucas_kanade, partial(lucas_kanade, window=51), template_matching)
+                ),
             ]
             errors.append(pixel * np.linalg.norm(paths - truth, axis=2))
             lost.append(np.isnan(ours[:, 0]).mean())
-    ours, flow, template = np.concatenate(errors, 1)
+    ours, default, flow, template = np.concatenate(errors, 1)
     yield Row(
         "30 vessels with `deform boil`, an event and a trouble, mm",
         SEMI_SIMULATED,
         f"mean {ours.mean():.2f}, 95% {np.percentile(ours, 95):.2f}, lost in {np.mean(lost):.1%}; "
-        f"OpenCV's Lucas–Kanade {flow.mean():.2f}, template matching {template.mean():.1f}",
+        f"OpenCV's Lucas–Kanade {default.mean():.2f} at its default window and {flow.mean():.2f} at 51 pixels, "
+        f"template matching {template.mean():.1f}",
         "≤ 0.7; ≤ 1.5; half the better peer",
         ours.mean() <= min(0.7, flow.mean() / 2, template.mean() / 2) and np.percentile(ours, 95) <= 1.5,
     )

@@ -8,7 +8,7 @@ from RespiratoryGatingLib.methods.observation import Observation
 
 MOST_HEART = 0.33  # of the breathing's RMS displacement; beside the liver it is under 0.1
 HEART_IN_VIEW = 0.4  # RMS pixels
-LEAST_BREATH = 0.2  # of the probe's slide; less may be what steadying has left of it
+LEAST_BREATH = 0.35  # of the probe's slide; less may be what steadying has left of it
 MOST_FROM_SLIDE = 0.8  # of the variance
 LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
 MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view

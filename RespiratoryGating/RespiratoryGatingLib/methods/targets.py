@@ -20,7 +20,7 @@ from RespiratoryGatingLib.options import BreathingOptions
 Outlines = Mapping[str, np.ndarray]  # by name: (1, 2) for a point or (n, 2) round a lesion, as column and row
 
 SAMPLES_A_SIDE = 277  # of a frame; 0.75 mm each in an abdominal view, which still resolves speckle
-PATCH_SAMPLES = (44, 72)
+PATCH_SAMPLES = (52, 72)
 PATCH_SHARE = 0.26  # of the frame's side. Smaller patches drift, and larger ones reach into other organs
 WIDEST_PATCH_MM = 80.0
 RADIUS_WITHOUT_SCALE = 1 / 200  # of the frame's side, for each mm of the radius
