@@ -41,6 +41,8 @@ def test_a_sliding_probe_is_taken_out_or_refused():
     assert r(found(scan(slide=slide))) > 0.99
     with pytest.raises(InputError, match="probe that slides"):
         found(scan(0 * BREATH, slide=slide))
+    with pytest.raises(InputError, match="too small"):
+        found(phantom.scan(200, width=80, amplitude=BREATH, slide=slide).recording)
 
 
 def test_a_view_without_a_wall_needs_the_users_word():

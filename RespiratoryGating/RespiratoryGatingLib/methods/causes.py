@@ -10,6 +10,7 @@ MOST_HEART = 0.33  # of the breathing's RMS displacement; beside the liver it is
 HEART_IN_VIEW = 0.4  # RMS pixels
 LEAST_BREATH = 0.35  # of the probe's slide; less may be what steadying has left of it
 MOST_FROM_SLIDE = 0.8  # of the variance
+FEWEST_WALL_PIXELS = 120  # a wall under four pixels thick shows that it slides, but not how far
 LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
 MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view
 
@@ -24,6 +25,8 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
     size = float(swing.std())
     if seen.slide_size and (size < LEAST_BREATH * seen.slide_size or _follows_slide(seen, swing)):
         return f"the body wall moves with the picture, so it is the probe that slides. {WAY_OUT}"
+    if seen.slide_size and seen.wall and seen.wall.mask.sum() < FEWEST_WALL_PIXELS:
+        return f"the probe slides, and these frames are too small to take that out. {WAY_OUT}"
     if rate := _heart_rate(seen, size, period, from_motion):
         return (
             f"what moves most is a heartbeat, about {rate:.0f} a minute: the motion is local, not that of a whole "

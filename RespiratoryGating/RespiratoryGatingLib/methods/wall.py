@@ -18,6 +18,7 @@ from RespiratoryGatingLib.methods.views import likeness_of
 
 WALL_PIXELS = 320 * 240
 WALL_DEPTH = 0.05  # of the sector's: 8 mm in an abdominal view
+STEEPEST_FACE = 1.0  # rows a column
 FEWEST_PIXELS = 24
 SAMPLES, LAG_S = 16, 1.0
 STILL_LIKENESS = 0.9  # after `LAG_S`, for three samples in four
@@ -79,6 +80,8 @@ def _top_band(lit: np.ndarray) -> np.ndarray:
     columns = np.arange(corners[0], corners[-1] + 1)
     tops = lit[:, columns].argmax(0)
     on_face = (tops >= rows[0]) & (tops < rows[0] + 0.2 * len(rows))
+    before, after = (tops[np.clip(np.arange(len(tops)) + step, 0, len(tops) - 1)] for step in (-2, 2))
+    on_face &= np.abs(after - before) <= 4 * STEEPEST_FACE  # between two pictures side by side lie their flanks
     beyond_face = np.ones(lit.shape, np.uint8)
     beyond_face[tops[on_face], columns[on_face]] = 0
     return lit & (cv2.distanceTransform(beyond_face, cv2.DIST_L2, 3) < WALL_DEPTH * len(rows))

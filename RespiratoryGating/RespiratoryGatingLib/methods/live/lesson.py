@@ -11,6 +11,7 @@ from RespiratoryGatingLib.options import BreathingOptions
 LEARNING = "Learning the breathing"
 LESSON_S = (8.0, 40.0)
 STEP_S, RETRY_S = 0.09, 1.5
+RETRY_SHARE = 0.1  # of the lesson's length, since a long one takes long to try
 
 
 class Lesson:
@@ -33,7 +34,7 @@ class Lesson:
             lesson.popleft()
         if time - lesson[0][1] < LESSON_S[0] or time < self._next_attempt or time > lesson[-1][1]:
             return None
-        self._next_attempt = time + RETRY_S
+        self._next_attempt = time + max(RETRY_S, RETRY_SHARE * (time - lesson[0][1]))
         frames, times, poses = zip(*lesson, strict=True)
         # The probe may have settled only lately, so the newer half gets a try of its own.
         for first in (0, len(times) // 2)[: 1 + (time - times[0] > 2 * LESSON_S[0])]:
