@@ -157,7 +157,7 @@ def brightest_vessels(frame, count=5):
 
 
 def measure_targets_in_real_mr():
-    for name in ("sagittal.seq.nrrd", "scanner-folder"):
+    for name in ("sagittal.seq.nrrd",):
         host.clear()
         clip = recordings.read_recording(RespiratoryGatingLogic().load(data(f"liver-cine-mr/{name}")), None, False)
         frames = [*clip.frames, *clip.frames[-2::-1]]

@@ -75,8 +75,9 @@ def build_sweep(
         return outcome
     matrices = np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
     if not options.signal_only:
-        gating = outcome.gating
-        sorting = gating and Sorting.of(gating.breathing, gating.usable, options, gating.signal.source == "motion")
+        sorting = None
+        if gating := outcome.gating:
+            sorting = Sorting.of(gating.breathing, gating.usable, options, gating.signal.source == "motion")
         outcome.volumes = reconstruct(exam, matrices, sorting, options, progress.part(0.4, 1, "Building the volumes"))
         outcome.note(volume=_volume_figures(outcome.volumes, matrices, outcome.m_mode))
         outcome.note(verification=outcome.figures.verification | outcome.volumes.verification)
