@@ -73,7 +73,7 @@ class FetalVolumePDMLogic:
         if not drawn:
             return "Draw three sections, choose or open contours, or load the sample."
         if len(drawn) < 3 and all(node.IsA(inputs.CURVE) for node in drawn):
-            return f"Too few sections: {len(drawn)}. Draw the liver on three or more."
+            return f"Too few sections: {len(drawn)}. Draw three or more."
         return ""
 
     def fingerprint(self, contours: Sequence[Node], left_out: Sequence[Node], model: Node | None) -> list[float]:

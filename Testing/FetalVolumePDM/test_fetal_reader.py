@@ -11,13 +11,13 @@ from OrganMotionLib.errors import InputError
 liver = cache(phantom.liver)
 
 
-def ball_sections(offsets):
+def ball_crossings(offsets):
     """Of a ball of radius 25 mm, off its centre, so that outlines meet the planes' common lines at a slant."""
     angles, loops = np.linspace(0, 2 * np.pi, 200, endpoint=False), []
     for axis, (height, offset) in enumerate(zip((3, -8, 12), offsets, strict=True)):
         radius = np.sqrt(25**2 - height**2) + offset
         loops.append(np.roll(np.c_[height + 0 * angles, radius * np.cos(angles), radius * np.sin(angles)], axis, 1))
-    return sections.gather(loops)
+    return reader.Crossings.of(sections.gather(loops))
 
 
 def drawn(too_wide, scheme=3, seed=0):
@@ -31,14 +31,15 @@ def figures(contours, **options):
 
 
 def test_crossings_show_how_much_wider_each_section_is_and_not_the_habit():
-    edges = reader.estimate(ball_sections((1.3, 0.3, -0.7)), FitOptions(), 50)
+    edges = reader.estimate(ball_crossings((1.3, 0.3, -0.7)), FitOptions(), 50)
     np.testing.assert_allclose(edges.offsets, (1, 0, -1), atol=0.1)
     assert edges.crossings == 6 and edges.habit_sd == pytest.approx(0.35) and edges.scatter_sd > 0.55
-    assert reader.estimate(ball_sections((0, 0, 0)), FitOptions(), 50).scatter_sd < 0.28
+    assert reader.estimate(ball_crossings((0, 0, 0)), FitOptions(), 50).scatter_sd < 0.28
 
 
 def test_parallel_sections_keep_the_given_error():
-    edges = reader.estimate(sections.gather(drawn((1, 0, -1), scheme=1)), FitOptions(edge_sd=0.2, section_sd=0.6), 50)
+    crossings = reader.Crossings.of(sections.gather(drawn((1, 0, -1), scheme=1)))
+    edges = reader.estimate(crossings, FitOptions(edge_sd=0.2, section_sd=0.6), 50)
     assert edges.crossings == 0 and not edges.offsets.any()
     assert edges.volume_sd(np.full(3, 1 / 3)) == pytest.approx(np.hypot(0.2, 0.6 / np.sqrt(3)), 0.02)
 

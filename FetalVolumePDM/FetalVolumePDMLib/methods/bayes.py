@@ -28,7 +28,7 @@ FACING = 0.1  # what a unit of difference between normals counts for
 REACH = 0.12  # how far from its plane a drawn point may find its partner
 STRAY = 0.025  # surface in a section that is farther than this from every contour is drawn to one
 POSE_SD, SHIFT_SD = 0.3, 0.1
-USUAL_SURPRISE = 0.34  # at which the intervals of real adult livers need no widening
+USUAL_SURPRISE = 0.37  # about that of real adult livers
 RIVALS_WITHIN, TEMPERATURE = 20, 10  # poses this near the best one's chi-squared are fitted too, and weighed so
 MOST_AIM_MISFIT = 12.6  # chi-squared on six measures, at 5%
 

@@ -11,15 +11,17 @@ from FetalVolumePDMLib.figures import CheckSection
 from FetalVolumePDMLib.methods.bayes import NOISE
 from FetalVolumePDMLib.methods.mesh import Mesh, nearest_among
 from FetalVolumePDMLib.methods.sections import Samples, Section, area, area_vector, distances_to, resample, span
+from OrganMotionLib.job import SILENT, Progress
 
 MOST_GAP = 0.025  # of the span of all contours
 MOST_CHECK_SDS = 1.5
 
 
-def crossing_gaps(sections: Sequence[Section]) -> np.ndarray:
+def crossing_gaps(sections: Sequence[Section], progress: Progress = SILENT) -> np.ndarray:
     """Contours of one still liver meet where their planes cross. How far each pair misses; NaN if they do not cross."""
     gaps = np.full((len(sections), len(sections)), np.nan)
     for (row, one), (column, other) in combinations(enumerate(sections), 2):
+        progress(row / len(sections))
         misses = np.r_[
             distances_to(other.loops, one.crossings(other)[0]), distances_to(one.loops, other.crossings(one)[0])
         ]

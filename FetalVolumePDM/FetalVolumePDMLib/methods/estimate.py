@@ -22,7 +22,7 @@ MOST_SLIDE = 0.3  # lengths of the liver
 # The weight of the second opinion grows with the surprise: the less the model knows this liver, the less it counts.
 OPINION_WEIGHT, MOST_OPINION_WEIGHT = 0.33, 0.8
 # The process is linear about one shape. These bring its SD to the errors on adult livers, over eleven layouts:
-SD_SCALE = 0.8
+SD_SCALE = 0.92
 LEAST_SURPRISE, SURPRISE_POWER = 0.85, 0.85  # a liver that is unlike the model where it was drawn is so elsewhere too
 CROSSED = 0.38  # ln SD per unit of spread of the planes' normals: a lobe can hide in a wedge between planes
 LOPSIDED = 4  # ln SD per length between the centres of contours and surface: extrapolation errs more
@@ -55,13 +55,15 @@ class Estimate:
 def estimate(model: ShapeModel, drawn: Sequence[Section], options: FitOptions, progress: Progress = SILENT) -> Estimate:
     check_enough(drawn)
     # A wide outline misses the others on both sides, and a moved one on one side. Only the second is a fault.
+    crossings = reader.Crossings.of(drawn, progress.part(0, 0.05))
     extent = span([loop for section in drawn for loop in section.loops])
-    sections = reader.reconciled(drawn, reader.estimate(drawn, options, extent))
-    gaps = checks.crossing_gaps(sections)
+    sections = reader.reconciled(drawn, reader.estimate(crossings, options, extent))
+    gaps = checks.crossing_gaps(sections, progress.part(0.05, 0.1))
     if flagged := checks.disagreeing(sections, gaps):
-        sections = reader.reconciled(drawn, reader.estimate(drawn, options, extent, flagged))
+        sections = reader.reconciled(drawn, reader.estimate(crossings, options, extent, flagged))
 
     samples = Samples.of(sections)
+    progress = progress.part(0.1, 1)
     fit = bayes.fit(model, samples, flagged, options.protocol, progress)
     alone = {number: fit.shift_evidence(number) for number in np.flatnonzero(np.isnan(gaps).all(1)).tolist()}
     if alone and max(alone.values()) > MOST_SHIFT_EVIDENCE:
@@ -82,7 +84,7 @@ def estimate(model: ShapeModel, drawn: Sequence[Section], options: FitOptions, p
     if (model_sd := float(np.linalg.norm(parts))) > MOST_SD:
         raise InputError(f"These sections leave the volume open. Spread them over the {model.organ}, or add one.")
     surface = surface.with_volume(surface.volume * np.exp(weight * log_ratio))
-    edges = reader.estimate(drawn, options, surface.length, flagged)  # the contours may not span the whole length
+    edges = reader.estimate(crossings, options, surface.length, flagged)  # the contours may not span the whole length
     return Estimate(fit, surface, flagged, edges, misfit, model_sd)
 
 

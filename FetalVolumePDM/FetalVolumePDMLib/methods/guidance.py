@@ -38,7 +38,7 @@ def next_step(scheme: int, ends: np.ndarray, middle: np.ndarray | None, drawn: S
     if not length > 0:
         if len(drawn) >= FEWEST_SECTIONS:
             return None
-        raise InputError("Mark the long axis first: click one end of the liver, then the other.")
+        raise InputError("Mark the long axis first: click one end of the organ, then the other.")
     planes = _rotational(ends, middle, drawn) if scheme == 3 else _papers(scheme, ends, drawn)
 
     missing, whole = [], set()

@@ -14,7 +14,7 @@ from FetalVolumePDMLib.methods.mesh import Mesh, moved
 from FetalVolumePDMLib.options import LIVER
 
 # Distances are in lengths of the liver.
-LOCAL_SHARE, LOCAL_REACH = 0.8, 0.25  # this share of the modes ties together only parts within this reach
+LOCAL_REACH = 0.45  # the modes tie together only parts within this reach: few livers show chance ties beyond it
 BENDS = ((0.02, 0.25), (0.004, 0.08))  # SD and reach of smooth shifts beyond the modes
 BULGES = ((0.005, 0.3), (0.007, 0.04))  # and of those along the normal
 
@@ -72,7 +72,7 @@ class ShapeModel:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """Of all coordinates: the modes, the modes with far parts set free of each other, and a smooth residual."""
+        """Of all coordinates: the modes, with far parts set free of each other, and a smooth residual."""
         count, modes = len(self.mean.points), self.modes.reshape(len(self.modes), -1).astype(np.float32)
         squares = cdist(self.mean.points, self.mean.points, "sqeuclidean").astype(np.float32)
 
@@ -80,7 +80,7 @@ class ShapeModel:
             return sum(sd**2 * np.exp(np.maximum(squares / (-2 * reach**2), -30)) for sd, reach in terms)
 
         blocks = (modes.T @ modes).reshape(count, 3, count, 3)
-        local = 1 - LOCAL_SHARE + LOCAL_SHARE * kernel((1, LOCAL_REACH))
+        local = kernel((1, LOCAL_REACH))
         bends, bulges, normals = kernel(*BENDS), kernel(*BULGES), self.mean.normals.astype(np.float32)
         for row, column in np.ndindex(3, 3):
             block = blocks[:, row, :, column]

@@ -18,6 +18,7 @@ from FetalVolumePDMLib.methods.mesh import unit
 from FetalVolumePDMLib.methods.sections import Section
 from FetalVolumePDMLib.options import FitOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.job import SILENT, Progress
 
 # In lengths of the organ:
 USUAL_SD = 0.007  # of habit and of scatter: 0.4 mm at 24 weeks, about a pixel. Assumed, not measured on readers
@@ -44,11 +45,46 @@ class Edges:
         return float(np.sqrt((self.habit_sd * sensitivity.sum()) ** 2 + sensitivity @ self.covariance @ sensitivity))
 
 
-def estimate(sections: Sequence[Section], options: FitOptions, length: float, moved: Sequence[int] = ()) -> Edges:
+@dataclass(frozen=True, eq=False)
+class Crossings:
+    """Along the line where two planes meet, their outlines miss by d_i / cos_i - d_j / cos_j.
+
+    d is how much too wide a section is, and cos is between that line and its outline's normal.
+    """
+
+    design: np.ndarray  # (crossings, sections): those two factors
+    misses: np.ndarray  # (crossings,) in mm
+
+    @classmethod
+    def of(cls, sections: Sequence[Section], progress: Progress = SILENT) -> Crossings:
+        rows, misses = [], []
+        for (first, one), (second, other) in combinations(enumerate(sections), 2):
+            progress(first / len(sections))
+            other_points, other_outward = other.crossings(one)
+            if not len(other_points):
+                continue
+            points, outward = one.crossings(other)
+            line = unit(np.cross(one.normal, other.normal))
+            other_cosines = other_outward @ line
+            for point, cosine in zip(points, outward @ line, strict=True):
+                apart = np.where(cosine * other_cosines > 0, (point - other_points) @ line, np.inf)
+                partner = np.abs(apart).argmin()
+                if min(abs(cosine), abs(other_cosines[partner])) >= LEAST_COSINE:
+                    rows.append(row := np.zeros(len(sections)))
+                    row[first] = 1 / cosine
+                    row[second] = -1 / other_cosines[partner]
+                    misses.append(apart[partner])
+        return cls(np.reshape(rows, (-1, len(sections))), np.array(misses))
+
+
+def estimate(crossings: Crossings, options: FitOptions, length: float, moved: Sequence[int] = ()) -> Edges:
     """The posterior of the scatter and of its SD, given the crossings of all sections but those that moved."""
     habit_sd = USUAL_SD * length if options.edge_sd is None else options.edge_sd
     scatter_sd = USUAL_SD * length if options.section_sd is None else options.section_sd
-    design, misses = _crossing_equations(sections, length, moved)
+    usable = (np.abs(crossings.misses) <= MOST_MISS * length) & ~crossings.design[:, list(moved)].any(1)
+    sds = CROSSING_SD * length * np.linalg.norm(crossings.design[usable], axis=1)
+    design = crossings.design[usable] / sds[:, None]
+    misses = crossings.misses[usable] / sds
 
     # The habit is integrated out. In the eigenvectors of what remains, the scatter's components are independent.
     common = habit_sd * design.sum(1)
@@ -66,37 +102,6 @@ def estimate(sections: Sequence[Section], options: FitOptions, length: float, mo
 
     covariance = vectors * (variance / (1 + variance * precisions)) @ vectors.T
     return Edges(habit_sd, np.sqrt(variance), covariance @ vectors @ pulls, covariance, len(misses))
-
-
-def _crossing_equations(
-    sections: Sequence[Section], length: float, moved: Sequence[int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Along the line where two planes meet, their outlines miss by d_i / cos_i - d_j / cos_j.
-
-    d is how much too wide a section is, and cos is between that line and its outline's normal.
-    Returns the design matrix (crossings, sections) and the misses (crossings,), both over their SDs.
-    """
-    rows, misses = [], []
-    still = [number for number in range(len(sections)) if number not in moved]
-    for first, second in combinations(still, 2):
-        line = unit(np.cross(sections[first].normal, sections[second].normal))
-        points, outward = sections[first].crossings(sections[second])
-        other_points, other_outward = sections[second].crossings(sections[first])
-        if not len(other_points):
-            continue
-        other_cosines = other_outward @ line
-        for point, cosine in zip(points, outward @ line, strict=True):
-            apart = np.where(cosine * other_cosines > 0, (point - other_points) @ line, np.inf)
-            partner = np.abs(apart).argmin()
-            if min(abs(cosine), abs(other_cosines[partner])) < LEAST_COSINE or abs(apart[partner]) > MOST_MISS * length:
-                continue
-            row = np.zeros(len(sections))
-            row[first] = 1 / cosine
-            row[second] = -1 / other_cosines[partner]
-            sd = CROSSING_SD * length * np.linalg.norm(row)
-            rows.append(row / sd)
-            misses.append(apart[partner] / sd)
-    return np.reshape(rows, (-1, len(sections))), np.array(misses)
 
 
 def reconciled(sections: Sequence[Section], edges: Edges) -> list[Section]:

@@ -121,7 +121,7 @@ def gather(contours: Sequence[np.ndarray], what: str = "Contour") -> list[Sectio
         if not np.isfinite(loop).all():
             raise InputError(f"{what} {number} has a point that is not a number. Draw it again.")
         if len(loop) < 3 or area(loop) <= 0.002 * perimeter(loop) ** 2:
-            raise InputError(f"{what} {number} encloses no area. Draw it around the liver, with three points or more.")
+            raise InputError(f"{what} {number} encloses no area. Draw it around the organ, with three points or more.")
     loops = [loop if len(loop) <= 400 else resample(loop, 400) for loop in contours]
     size, sections = span(loops) if loops else 0, list[Section]()
     for index in np.argsort([-area(loop) for loop in loops], kind="stable").tolist():
@@ -153,7 +153,7 @@ def check_enough(sections: Sequence[Section]) -> None:
     if len(sections) == 1 and len(sections[0].loops) > 1:
         raise InputError("The contours all lie in one plane. Draw three or more different sections.")
     if len(sections) < FEWEST_SECTIONS:
-        raise InputError(f"Too few sections: {len(sections)}. Draw the liver on three or more.")
+        raise InputError(f"Too few sections: {len(sections)}. Draw three or more.")
     points = np.vstack([resample(loop, 50) for section in sections for loop in section.loops])
     if np.ptp(points @ principal_axes(points)[2]) < 0.12 * max(span(section.loops) for section in sections):
         raise InputError("The sections lie almost in one plane. Spread them out, or draw one across the others.")
