@@ -174,7 +174,7 @@ class FetalVolumePanel(PanelTest):
         self.panel.binder.choose("contours", add_contours(later))
         self.ui.weeks.value, self.ui.checks_box.collapsed = 30, False
         self.addCleanup(setattr, self.ui.checks_box, "collapsed", True)
-        self.assertEqual(list(self.ui.earlier.uncheckedNodes()), [first.node])
+        self.assertEqual((self.ui.earlier.nodeCount(), self.ui.earlier.nodeFromIndex(0)), (1, first.node))
         self.ui.earlier.setCheckState(first.node, qt.Qt.Checked)
         self.run_job(self.ui.apply)
         self.assertAlmostEqual(self.summary["growth_ml_per_week"], 4, delta=0.3)
