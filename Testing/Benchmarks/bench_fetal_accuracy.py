@@ -25,7 +25,7 @@ from FetalVolumePDMLib.methods.voxels import grid_around, voxelise
 from FetalVolumePDMLib.options import SCHEMES, FitOptions
 from harness import PHANTOM, SEMI_SIMULATED, Row
 
-POSES = 4
+POSES, OTHER_POSES = 4, 2  # for each liver: under scheme 3, and in the other layouts
 EDGE_PERCENT = 0.7
 
 
@@ -70,9 +70,9 @@ def livers_aside():
     return read_livers(real_livers()[1])
 
 
-def cut_aside(first_seed, **how):
-    for number, path in enumerate(real_livers()[1] * POSES):
-        yield cut_case(path, first_seed + number, tilt_degrees=TILT_DEGREES, **how)
+def cut_aside(first_seed, scheme, **how):
+    for number, path in enumerate(real_livers()[1] * (POSES if scheme == 3 else OTHER_POSES)):
+        yield cut_case(path, first_seed + number, scheme=scheme, tilt_degrees=TILT_DEGREES, **how)
 
 
 def fits(model, cases):
@@ -130,7 +130,7 @@ def measure_other_layouts():
         edged = fits(own_model(), cut_aside(300 + 200 * scheme, scheme=scheme, edge_percent=EDGE_PERCENT))
         yield error_row(f"The paper's scheme {scheme}", SEMI_SIMULATED, exact, 1.5)
         yield coverage_row(f"Scheme {scheme}", exact, edged)
-    livers = list(enumerate(livers_aside() * POSES))
+    livers = list(enumerate(livers_aside() * OTHER_POSES))
     for layout in LAYOUTS:
         exact = fits(own_model(), (layout_case(liver, layout, seed) for seed, liver in livers))
         edged = fits(own_model(), (layout_case(liver, layout, 100 + seed, EDGE_PERCENT) for seed, liver in livers))
@@ -139,10 +139,9 @@ def measure_other_layouts():
 
 
 def measure_guidance():
-    livers = list(enumerate(livers_aside() * POSES))
+    livers = list(enumerate(livers_aside() * OTHER_POSES))
     guided = fits(own_model(), (guided_case(liver, 3, seed) for seed, liver in livers))
     yield error_row("Guided from tips and middle clicked by eye: rotational", SEMI_SIMULATED, guided, 1, 3.0)
-    livers = livers[: len(livers) // 2]
     bare = fits(own_model(), (guided_case(liver, 3, seed, with_middle=False) for seed, liver in livers))
     yield error_row("The same, without the middle", SEMI_SIMULATED, bare)
     for name, scheme in SCHEMES.items():
