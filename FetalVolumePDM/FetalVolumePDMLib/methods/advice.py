@@ -31,7 +31,9 @@ def _gains(fit: Fit, near: np.ndarray, count: int) -> np.ndarray:
     covariance = fit.normal_covariance
     shared = (covariance @ fit.volume_weights)[index]
     repeats = np.maximum(count / sizes, 1)[:, None, None]  # a point that is taken twice says no more
-    blocks = covariance[index[:, :, None], index[:, None]] + repeats * POINT_SD**2 * np.eye(count)
+    blocks = covariance.take(index[:, :, None] * len(covariance) + index[:, None]) + repeats * POINT_SD**2 * np.eye(
+        count
+    )
     return np.vecdot(shared, np.linalg.solve(blocks, shared[..., None])[..., 0])
 
 

@@ -68,18 +68,18 @@ class Fit:
         for number, normal in enumerate(samples.plane_normals @ turn.T):
             own = np.flatnonzero(samples.section == number)
             origin = points[own].mean(0)
-            near = np.flatnonzero(np.abs((mesh.centres - origin) @ normal) < REACH)
+            near = np.flatnonzero(np.abs(mesh.centres @ normal - origin @ normal) < REACH)
             near = near if len(near) else np.arange(len(mesh.centres))
             # A contour shows only the part of the normal that lies in its plane. Matching whole normals would draw the
             # liver's ridges into the sections and leave hollows between them, so that volumes read low.
-            facing = FACING * _within_plane(mesh.face_normals[near], normal)
-            faces = near[nearest_among(drawn[own], np.c_[mesh.centres[near], facing])]
+            facing = FACING * _within_plane(mesh.face_normals.take(near, 0), normal)
+            faces = near[nearest_among(drawn[own], np.hstack([mesh.centres.take(near, 0), facing]))]
             pairs.append((faces, mesh.weights_nearest(faces, points[own]), own))
 
             cut = mesh.cut(origin, normal)
             faces, middles, weights = cut.faces[::2], cut.ends[::2].mean(1), cut.weights[::2].mean(1)
             facing = FACING * _within_plane(mesh.face_normals[faces], normal)
-            partners = own[nearest_among(np.c_[middles, facing], drawn[own])]
+            partners = own[nearest_among(np.hstack([middles, facing]), drawn[own])]
             stray = np.linalg.norm(points[partners] - middles, axis=1) > STRAY
             pairs.append((faces[stray], weights[stray], partners[stray]))
         faces, weights, partners = (np.concatenate(part) for part in zip(*pairs, strict=True))
@@ -170,9 +170,10 @@ class Fit:
         count, values = len(self.mesh.points), self.mesh.normals.astype(np.float32).ravel()
         rows = sparse.csr_array((values, np.arange(3 * count), np.arange(count + 1) * 3))
         free = rows @ self._pose
-        explained = self._whiten((rows @ self._spread.T).T + self._free[:, :7] @ free.T)
+        explained = self._whiten((rows @ self._spread.T).T + self._free[:, :7] @ free.T).astype(np.float32)
         half = (rows @ self.model.covariance).reshape(count, count, 3)
         prior = sum(half[..., axis] * values[axis::3] for axis in range(3))
+        free = free.astype(np.float32)
         return prior + free @ free.T - explained.T @ explained
 
     @property

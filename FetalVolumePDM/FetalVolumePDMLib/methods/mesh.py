@@ -18,6 +18,13 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
 
 
+def cross(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For a few thousand vectors, np.cross spends most of its time on their axes."""
+    x, y, z = one[..., 0], one[..., 1], one[..., 2]
+    u, v, w = other[..., 0], other[..., 1], other[..., 2]
+    return np.stack([y * w - z * v, z * u - x * w, x * v - y * u], -1)
+
+
 def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
@@ -69,7 +76,7 @@ class Mesh:
 
     @cached_property
     def corners(self) -> np.ndarray:
-        return self.points[self.triangles]
+        return self.points.take(self.triangles, 0)
 
     @cached_property
     def centres(self) -> np.ndarray:
@@ -78,7 +85,7 @@ class Mesh:
     @cached_property
     def face_vectors(self) -> np.ndarray:
         """Outward normals, as long as their triangles are large."""
-        return np.cross(self.corners[:, 1] - self.corners[:, 0], self.corners[:, 2] - self.corners[:, 0]) / 2
+        return cross(self.corners[:, 1] - self.corners[:, 0], self.corners[:, 2] - self.corners[:, 0]) / 2
 
     @cached_property
     def face_normals(self) -> np.ndarray:
@@ -118,7 +125,7 @@ class Mesh:
         axes = np.linalg.eigh(self.moments[1])[1].T[::-1]
         return self.moments[0], np.array([axes[0], axes[1], np.cross(axes[0], axes[1])])
 
-    @property
+    @cached_property
     def length(self) -> float:
         return float(np.ptp(self.points @ self.frame[1][0]))
 
@@ -136,7 +143,7 @@ class Mesh:
         return np.einsum("nc,ncx->nx", weights, self.corners[faces]), self.face_normals[faces]
 
     def cut(self, origin: np.ndarray, normal: np.ndarray) -> Cut:
-        heights = ((self.points - origin) @ normal)[self.triangles]
+        heights = ((self.points - origin) @ normal).take(self.triangles)
         above = heights > 0
         faces = np.flatnonzero((above[:, 0] != above[:, 1]) | (above[:, 0] != above[:, 2]))
         above, heights, rows = above[faces], heights[faces], np.arange(len(faces))[:, None]
@@ -152,7 +159,7 @@ class Mesh:
     def weights_nearest(self, faces: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The corner weights of a spot in each face near the foot of its point."""
         spokes = self.corners[faces] - points[:, None]
-        opposite = np.cross(spokes[:, [1, 2, 0]], spokes[:, [2, 0, 1]])
+        opposite = cross(spokes[:, [1, 2, 0]], spokes[:, [2, 0, 1]])
         weights = np.maximum(np.einsum("ncx,nx->nc", opposite, self.face_normals[faces]), 1e-12)
         return weights / weights.sum(1, keepdims=True)
 

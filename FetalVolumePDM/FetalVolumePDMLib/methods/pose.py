@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from FetalVolumePDMLib.methods.mesh import Mesh, moved, principal_axes
+from FetalVolumePDMLib.methods.mesh import Mesh, cross, moved, principal_axes
 from OrganMotionLib.methods.geometry import Grid
 
 # In lengths of the shape:
@@ -106,13 +106,13 @@ def _refine(
         scales = np.exp(starts.sizes)[:, None]
         placed = points @ starts.turns.mT * scales[..., None] + starts.shifts[:, None]
         nearest = target.nearest(placed)
-        feet, normals, lift = target.mesh.points[nearest], target.mesh.normals[nearest], lifts[nearest]
+        feet, normals, lift = (each.take(nearest, 0) for each in (target.mesh.points, target.mesh.normals, lifts))
         # Measured in the points' own size, or shrinking them would always pay.
         gaps = (np.vecdot(placed - feet, normals) - (lift @ weights[..., None])[..., 0]) / scales / MISFIT
         facing = np.vecdot(outward @ starts.turns.mT, normals)
         if not remaining:
             break
-        slopes = np.concatenate([np.cross(placed, normals), normals, np.vecdot(feet, normals)[..., None], -lift], -1)
+        slopes = np.concatenate([cross(placed, normals), normals, np.vecdot(feet, normals)[..., None], -lift], -1)
         slopes /= scales[..., None] * MISFIT
         trusted = (slopes * (worth * np.where(facing > 0, 1, 0.2) / (1 + gaps**2 / 8))[..., None]).mT
         pull = np.column_stack([np.zeros((len(gaps), 6)), starts.sizes, weights]) * stiffness
