@@ -113,6 +113,11 @@ def test_haze_and_the_bright_rim_of_a_cone_beam_do_not_join_the_couch_to_the_tor
     assert (grid.sample(is_shown, inside) > 0.5).all() and found.has_lungs
 
 
+def test_end_exhale_is_found_when_the_first_gate_is_end_inhale():
+    torso = phantom.cohort(5)[3]
+    assert torso.phase(body.find_exhale(torso.scan())) % 1 == 0
+
+
 def test_real_couch_is_left_out_and_real_exhale_is_found():
     thorax = body.find_body(read_gates([data("thorax-ct")])[0])
     widths = thorax.torso.sum(2).max(0)

@@ -25,6 +25,7 @@ WIDEST_GAP_MM = 14  # in a body wall, where MR shows ribs and muscle dark
 MARGIN_MM = 16  # around the torso, for the skin to move into
 LEAST_LUNG_SHARE = 0.02  # of the torso
 EXHALE_TIE = 0.08  # of the air that a breath draws in: the lungs rest this long at end-exhale
+BASAL_SHARE = 0.25  # of the air, from below: what the diaphragm displaces
 AROUND = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
 
@@ -101,9 +102,10 @@ def find_body(volume: Volume, voxel: float | None = None, progress: Progress = S
 
 
 def find_exhale(gates: Sequence[Volume], progress: Progress = SILENT) -> int:
-    """Of the gates with about the least air within the torso, the one whose air lies highest, as its diaphragm does."""
+    """Of the gates with about the least air within the torso, the one with the least at the diaphragm."""
     body = find_body(gates[0], progress=progress.part(0, 0.3))
-    inner = ndimage.binary_erosion(body.torso, IN_SLICE, iterations=2, border_value=1)
+    depth = max(round(MARGIN_MM / body.grid.voxel_mm), 2)  # or the air in front of a sinking belly would count
+    inner = ndimage.binary_erosion(body.torso, IN_SLICE, iterations=depth, border_value=1)
 
     def air_by_slice(gate: Volume) -> np.ndarray:
         share = tissue_share(gate.on(body.grid).values)
@@ -111,8 +113,9 @@ def find_exhale(gates: Sequence[Volume], progress: Progress = SILENT) -> int:
 
     profiles = np.array(map_threads(air_by_slice, gates, progress.part(0.3, 1)))
     air = profiles.sum(1)
-    heights = profiles @ body.grid.positions(2) / np.maximum(air, 1e-9)
-    return int(np.argmax(np.where(air <= air.min() + EXHALE_TIE * np.ptp(air), heights, -np.inf)))
+    below = np.cumsum(profiles.mean(0))
+    basal_air = profiles[:, below <= BASAL_SHARE * below[-1]].sum(1)
+    return int(np.argmin(np.where(air <= air.min() + EXHALE_TIE * np.ptp(air), basal_air, np.inf)))
 
 
 def solid_part(volume: Volume) -> Volume:

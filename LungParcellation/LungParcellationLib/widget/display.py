@@ -49,7 +49,7 @@ class Display:
             return
         name = display.GetActiveScalarName() or ""
         title = {"region": _("Skin"), "amplitude_mm": _("Skin (mm)"), "usable": _("Usable")}.get(name, _("Skin r"))
-        legend = _legend(results["skin"], title, "%.1f")
+        legend = _legend(results["skin"], title, "%.2f")
         legend.SetUseColorNamesForLabels(name == "region")
         if name == "region":
             legend.SetLabelFormat("%s")
