@@ -11,6 +11,7 @@ HEART_IN_VIEW = 0.4  # RMS pixels
 LEAST_BREATH = 0.35  # of the probe's slide; less may be what steadying has left of it
 MOST_FROM_SLIDE = 0.8  # of the variance
 FEWEST_WALL_PIXELS = 120  # a wall under four pixels thick shows that it slides, but not how far
+LEAST_IN_PLANE = 0.33  # of the change in steadied frames; breathing explains over half
 LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
 MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view
 
@@ -25,13 +26,15 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
     size = float(swing.std())
     if seen.slide_size and (size < LEAST_BREATH * seen.slide_size or _follows_slide(seen, swing)):
         return f"the body wall moves with the picture, so it is the probe that slides. {WAY_OUT}"
-    if seen.slide_size and seen.wall and seen.wall.mask.sum() < FEWEST_WALL_PIXELS:
-        return f"the probe slides, and these frames are too small to take that out. {WAY_OUT}"
     if rate := _heart_rate(seen, size, period, from_motion):
         return (
             f"what moves most is a heartbeat, about {rate:.0f} a minute: the motion is local, not that of a whole "
             "organ. Aim at the liver or diaphragm, or draw the ROI there. For the heart itself, use echo"
         )
+    if seen.slide_size and seen.wall and seen.wall.mask.sum() < FEWEST_WALL_PIXELS:
+        return f"the probe slides, and these frames are too small to take that out. {WAY_OUT}"
+    if from_motion and seen.slide_size and seen.track.in_plane < LEAST_IN_PLANE:
+        return f"the body wall moves, and no organ moves as one beside it, so it is the probe or a heartbeat. {WAY_OUT}"
     wall = seen.wall
     is_replaced = wall and not wall.is_still and wall.change > MOST_WALL_CHANGE[from_motion]
     if is_replaced and seen.track.pattern.uniformity < LEAST_UNIFORMITY:
@@ -49,7 +52,8 @@ def _heart_rate(seen: Observation, size: float, period: float, from_motion: bool
     if fast.per_minute >= SLOWEST_PER_MINUTE and fast.is_local:
         is_the_signal = 60 / period >= SLOWEST_PER_MINUTE and (from_motion or fast.could_be_heart)
         is_heart = fast.size > HEART_IN_VIEW or (from_motion and fast.could_be_heart)
-        if is_the_signal or (is_heart and fast.size > MOST_HEART * size):
+        is_most = fast.size > MOST_HEART * size or (from_motion and seen.track.in_plane < LEAST_IN_PLANE)
+        if is_the_signal or (is_heart and is_most):
             return fast.per_minute
     heart = seen.heartbeat
     return heart.per_minute if heart and heart.is_local and from_motion and heart.size > MOST_HEART * size else None
