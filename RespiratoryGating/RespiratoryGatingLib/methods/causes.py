@@ -12,6 +12,7 @@ LEAST_BREATH = 0.35  # of the probe's slide; less may be what steadying has left
 MOST_FROM_SLIDE = 0.8  # of the variance
 FEWEST_WALL_PIXELS = 120  # a wall under four pixels thick shows that it slides, but not how far
 LEAST_IN_PLANE = 0.33  # of the change in steadied frames; breathing explains over half
+QUICK_S, QUICK_IN_PLANE = 2.0, 0.45  # a rhythm that could be a beat or two has to explain more
 LEAST_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
 MOST_WALL_CHANGE = {True: 0.15, False: 0.3}  # for a signal from motion; from appearance, which asks less of a view
 
@@ -36,6 +37,8 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
     if from_motion and seen.slide_size and seen.track.in_plane < LEAST_IN_PLANE:
         return f"the body wall moves, and no organ moves as one beside it, so it is the probe or a heartbeat. {WAY_OUT}"
     wall = seen.wall
+    if from_motion and wall and not wall.is_still and period < QUICK_S and seen.track.in_plane < QUICK_IN_PLANE:
+        return "the motion is quick, moves the body wall and is not one organ's, so it is a heartbeat. Aim at the liver"
     is_replaced = wall and not wall.is_still and wall.change > MOST_WALL_CHANGE[from_motion]
     if is_replaced and seen.track.pattern.uniformity < LEAST_UNIFORMITY:
         return f"the body wall changes with the picture, so it is the probe that tilts or slides. {WAY_OUT}"
