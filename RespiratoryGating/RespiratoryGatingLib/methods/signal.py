@@ -24,6 +24,7 @@ from RespiratoryGatingLib.options import BreathingOptions
 
 LEAST_QUALITY = 0.15
 LEAST_IN_PLANE = 0.4
+MOST_SLIDE = 0.3  # of the breathing, for methods that leave it in: it costs them 0.04 of correlation
 TRUSTED_MOTION = 0.3
 WINDOW_S = 25.0
 MOST_EMBEDDED_FRAMES = 20_000
@@ -56,7 +57,7 @@ class Extractor:
     def extract(self, options: BreathingOptions, progress: Progress) -> Signal:
         if options.method == "auto":
             return self._default()
-        if self._seen.slide_size:
+        if self._seen.slide_size > MOST_SLIDE * steadied(self._track.shift, self._timeline).std():
             self._default()  # for its refusals
             raise InputError(f"The probe slides, which {options.method} would take for breathing. Use the auto method.")
         if self._probe is None and len(self._timeline.clips) == 1:
