@@ -131,10 +131,10 @@ class FetalVolumePDMLogic:
     def model_job(self, livers: Sequence[Node], options: ModelOptions) -> Job[ModelResults]:
         """`livers` are segmentations, label maps or models, each of one whole liver in any pose."""
         if len(livers) < FEWEST_LIVERS:
-            raise InputError(f"Too few livers: {len(livers)}. A model takes {FEWEST_LIVERS} or more.")
+            raise InputError(f"Too few inputs: {len(livers)}. A model takes {FEWEST_LIVERS} or more.")
         reads, names = [], [options.segment]
         for number, node in enumerate(livers):
-            with blaming(f"Liver {number + 1}"):
+            with blaming(f"Input {number + 1}"):
                 reads.append(inputs.read_liver(node, options.segment, options.organ))
                 names.append(inputs.segment_name(node, options.segment, options.organ))
         options = replace(options, organ=methods.organs.organ_of(options.organ, names))
@@ -143,7 +143,7 @@ class FetalVolumePDMLogic:
             meshes, reading = [], progress.part(0, 0.1, "Finding the surfaces")
             for number, read in enumerate(reads):
                 reading(number / len(reads))
-                with blaming(f"Liver {number + 1}"):
+                with blaming(f"Input {number + 1}"):
                     meshes.append(methods.training.solid(*read()))
             return methods.training.build(meshes, options, progress.part(0.1, 1))
 
@@ -162,7 +162,7 @@ class FetalVolumePDMLogic:
             found = []
             for number, path in enumerate(files):
                 progress.part(number / len(files), 1, "Reading")
-                with blaming(f"Liver {number + 1}"):
+                with blaming(f"Input {number + 1}"):
                     points, triangles, name = formats.livers.read_named_surface(path, segment, organ)
                     found.append((methods.training.solid(points, triangles), methods.organs.organ_in(name)))
             return found

@@ -56,7 +56,7 @@ def test_bad_input_gets_one_message_and_no_files(tmp_path):
     (junk := tmp_path / "junk.vtp").write_text("not a mesh")
     assert "Too few" in fail("fetal-volume", write_curves(tmp_path / "a.mrk.json", loops[:2]), out=out)
     assert "no closed curves" in fail("fetal-volume", write_curves(tmp_path / "b.mrk.json", loops, "Fiducial"), out=out)
-    assert "Liver 1: There is no surface" in fail("shape-model", junk, junk, junk, out=out)
+    assert "Input 1: There is no surface" in fail("shape-model", junk, junk, junk, out=out)
 
 
 def test_repeated_drawings_and_an_earlier_examination(tmp_path):

@@ -153,7 +153,7 @@ def test_every_kind_of_liver_gives_the_same_surface(tmp_path):
             solid = training.solid(*surface)
             assert solid.volume == pytest.approx(24_000, 0.005)
             np.testing.assert_allclose(solid.frame[0], LIVER.frame[0], atol=0.1)
-    with pytest.raises(InputError, match="Liver 2: There are several segments"):
+    with pytest.raises(InputError, match="Input 2: There are several segments"):
         LOGIC.build_model([mesh, label_map, segments], ModelOptions(poses=0))
     with pytest.raises(InputError, match="No segment has that name"):
         read_surface(tmp_path / "a.nii.gz", "6")

@@ -47,13 +47,13 @@ def read_labels(path: Path) -> tuple[np.ndarray, np.ndarray, Names]:
 def label_names(labels: np.ndarray) -> Names:
     values = np.unique(labels[labels != 0])
     if len(values) > MOST_LABELS or (values != np.rint(values)).any():
-        raise InputError("This is an image, not a label map. Segment the liver first.")
+        raise InputError("This is an image, not a label map. Segment the organ first.")
     return {(0, int(value)): str(int(value)) for value in values}
 
 
 def pick_liver(names: Names, wanted: str, organ: str = "") -> tuple[int, int]:
     if not names:
-        raise InputError("The segmentation is empty. Segment the liver first.")
+        raise InputError("The segmentation is empty. Segment the organ first.")
     wanted = wanted.strip().lower()
     found = [key for key, name in names.items() if name.strip().lower() == (wanted or organ.strip().lower() or LIVER)]
     found = found or [key for key in names if str(key[1]) == wanted]
@@ -66,7 +66,7 @@ def pick_liver(names: Names, wanted: str, organ: str = "") -> tuple[int, int]:
 
 def mask_surface(mask: np.ndarray, ijk_to_ras: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not mask.any():
-        raise InputError("The segmentation is empty. Segment the liver first.")
+        raise InputError("The segmentation is empty. Segment the organ first.")
     mesh = surface_of(mask, ijk_to_ras)
     return mesh.points, mesh.triangles
 

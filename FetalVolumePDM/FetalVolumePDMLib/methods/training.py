@@ -27,7 +27,7 @@ MOST_LIVER_MISFIT = 55  # chi-squared against the prior: means of livers give 20
 def solid(points: np.ndarray, triangles: np.ndarray) -> Mesh:
     """The outer surface of the main piece, facing outwards and holding the volume of the whole."""
     if not len(triangles) or not np.isfinite(points).all():
-        raise InputError("There is no surface in it. Give a segmentation, label map or mesh of a whole liver.")
+        raise InputError("There is no surface in it. Give a segmentation, label map or mesh of a whole organ.")
     merged, facing = vtkCleanPolyData(), vtkPolyDataNormals()
     merged.SetInputData(to_polydata(points, triangles))
     facing.SetInputConnection(merged.GetOutputPort())
@@ -40,17 +40,17 @@ def solid(points: np.ndarray, triangles: np.ndarray) -> Mesh:
     mesh = mesh if mesh.volume > 0 else Mesh(mesh.points, mesh.triangles[:, ::-1])
     main = mesh.largest_part()
     if not 0.9 * mesh.volume < main.volume < 1.25 * mesh.volume or main.volume < 0.02 * main.length**3:
-        raise InputError("It is flat, hollow or in several pieces. Give one whole liver.")
+        raise InputError("It is flat, hollow or in several pieces. Give one whole organ.")
     return main.with_volume(mesh.volume)
 
 
 def build(livers: Sequence[Mesh], options: ModelOptions, progress: Progress = SILENT) -> ShapeModel:
     if not FEWEST_LIVERS <= len(livers) <= MOST_LIVERS:
-        raise InputError(f"A model takes {FEWEST_LIVERS} to {MOST_LIVERS} livers, not {len(livers)}.")
+        raise InputError(f"A model takes {FEWEST_LIVERS} to {MOST_LIVERS} inputs, not {len(livers)}.")
     share = 1 / (1 + options.poses)
     with serial_blas():
         dense = options.correspondence == "dense"
-        shapes, triangles = correspond(livers, dense, progress.part(0, share, "Matching the livers"))
+        shapes, triangles = correspond(livers, dense, progress.part(0, share, "Matching the shapes"))
         model = ShapeModel(shapes.astype(np.float32), triangles)
         errors = leave_one_out(model, livers, options, progress.part(share, 1, "Leaving one out"))
         organ = options.organ or (LIVER if _is_like_a_liver(model.mean) else SOME_ORGAN)

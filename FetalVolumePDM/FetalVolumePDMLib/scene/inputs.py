@@ -84,7 +84,7 @@ def read_liver(node: Node, segment: str, organ: str = "") -> Callable[[], tuple[
         return lambda: formats.livers.mask_surface(mask, to_world @ own)
     labels = voxels(node)
     if labels is None or labels.ndim != 3:
-        raise InputError("There is no surface in it. Give a segmentation, label map or mesh of a whole liver.")
+        raise InputError("There is no surface in it. Give a segmentation, label map or mesh of a whole organ.")
     own = matrix_from(node.GetIJKToRASMatrix)
 
     def surface() -> tuple[np.ndarray, np.ndarray]:
