@@ -23,6 +23,7 @@ from lung_cases import (
 )
 from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.methods import advice, body, breath, clustering, motion, pair, parcellation, pet, phantom, skin
+from LungParcellationLib.methods.hosvd import Hosvd
 from LungParcellationLib.methods.targets import Target
 from LungParcellationLib.options import MarkerOptions, MotionOptions, ParcellationOptions, PetOptions, RegisterOptions
 from OrganMotionLib.methods.geometry import Volume, transformed
@@ -101,9 +102,15 @@ def measure_regions():
     torsos, found = cohort_result(0)
     figures = found.figures
     truth = true_tensor(torsos, figures.exhale_gate, figures.reference_subject - 1, found.template.body)
-    indices = clustering.jaccard(found.template.regions - 1, plain_partition(truth), 4)
-    measured = ", ".join(f"{index:.3f}" for index in indices)
-    yield Row("Jaccard of each region against the true motion's", PHANTOM, measured, "≥ 0.85", indices.min() >= 0.85)
+    references = {
+        "Jaccard of each region against the true motion's": plain_partition(truth),
+        "The same against the true motion's consensus": clustering.consensus(
+            Hosvd(truth.astype(np.float32)), ParcellationOptions()
+        ).labels,
+    }
+    for what, labels in references.items():
+        indices = clustering.jaccard(found.template.regions - 1, labels, 4)
+        yield Row(what, PHANTOM, ", ".join(f"{index:.3f}" for index in indices), "≥ 0.85", indices.min() >= 0.85)
     least = [cohort_result(seed)[1].figures.least_jaccard_subjects for seed in range(5)]
     measured = ", ".join(f"{index:.2f}" for index in least)
     yield Row("Least Jaccard, leaving one out, in five cohorts", PHANTOM, measured, "≥ 0.85", min(least) >= 0.85)
