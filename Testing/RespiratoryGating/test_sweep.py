@@ -153,6 +153,26 @@ def test_a_frozen_probe_beside_a_jittering_reference_is_frozen_and_a_stepped_one
     assert np.mean(frozen(tilt) == (np.abs(np.arange(300) - first - 40) < 40)) > 0.98
 
 
+@pytest.mark.parametrize("first", [90, 180, 260])
+def test_a_probe_that_stays_frozen_to_the_end_is_frozen_and_a_long_last_step_is_not(first):
+    def frozen(degrees):
+        matrices = np.tile(np.eye(4), (300, 1, 1))
+        matrices[:, :3, :3] = 0.5 * Rotation.from_euler("x", degrees[:, None], degrees=True).as_matrix()
+        matrices[:, :3, 3] = np.random.default_rng(first).normal(0, 0.05, (300, 3))
+        return frozen_poses(Link("ImageToReference", matrices, np.arange(300) / 10))
+
+    tilt = np.minimum(np.arange(300), first) * 0.08
+    assert np.mean(frozen(tilt) == (np.arange(300) > first)) > 0.98
+    assert not frozen(np.minimum(np.arange(300), 210) // 42 * 3.0).any()
+
+
+def test_the_signal_of_a_quick_sweep_does_not_wander():
+    scan = phantom.scan(200, np.linspace(-12, 12, 200), width=160, amplitude=np.sin(np.pi * np.arange(200) / 38) ** 4)
+    corrected, first = (built(scan.recording, bins=4, volume_method=method) for method in ("auto", "gated"))
+    assert 1 - signed_r(corrected, scan) < (1 - signed_r(first, scan)) / 2
+    assert np.all(corrected.gating.breathing.bin >= 0)
+
+
 def test_a_short_sweep_fills_every_bin_as_the_still_organ_in_that_state_looks():
     tilt = np.linspace(-12, 12, 200)
     breath = np.sin(np.pi * np.arange(200) / 38) ** 4

@@ -1,5 +1,6 @@
 """From an observation, and perhaps an external trace, to sorted frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,7 @@ class Gating:
     cardiac_phase: np.ndarray | None
     beats_per_minute: float | None
     verification: dict[str, Check]
+    sorted_by: Callable[[np.ndarray], "Gating"]  # the same frames, by a better measure of the depth
 
 
 def gate(
@@ -55,23 +57,28 @@ def gate(
                 is_clear = match.sign_is_clear or bool(own and own.inhale_is_clear)
                 signal = Signal(match.values, extractor.quality(match.values), "trace", is_clear, {})
         assert signal is not None
-        values = -signal.values if options.flip else signal.values
         heart = seen.heartbeat if own else None
         cardiac_phase = heart.phase(seen.timeline) if heart else None
-        breathing = analyse(values, seen.timeline, options, ~usable)
+    in_beat = np.ones_like(usable)
     if options.cardiac_window:
         if cardiac_phase is None:
             raise InputError("No heartbeat shows in these frames. Clear the cardiac window, or include the heart.")
-        usable &= in_window(cardiac_phase, *options.cardiac_window)
-        breathing = replace(breathing, bin=np.where(usable, breathing.bin, REJECTED))
-    compared = match.scaled_to(breathing.amplitude) if match and not replacing else None
-    figures = match.figures(compared_with=None if replacing else values) if match else None
+        in_beat = in_window(cardiac_phase, *options.cardiac_window)
     least = None if own is None or replacing or "steps" in checks else LEAST_QUALITY
     repeats = Check(
         measure="Share of the images' change that repeats with the signal", value=signal.quality, least=least
     )
-    rate = heart.per_minute if heart else None
-    return Gating(breathing, usable, compared, signal, figures, cardiac_phase, rate, {"recurrence": repeats} | checks)
+    checks, rate = {"recurrence": repeats} | checks, heart.per_minute if heart else None
+
+    def sorted_by(values: np.ndarray) -> Gating:
+        with serial_blas():
+            breathing = analyse(values, seen.timeline, options, ~usable)
+        breathing = replace(breathing, bin=np.where(in_beat, breathing.bin, REJECTED))
+        compared = match.scaled_to(breathing.amplitude) if match and not replacing else None
+        figures = match.figures(compared_with=None if replacing else values) if match else None
+        return Gating(breathing, usable & in_beat, compared, signal, figures, cardiac_phase, rate, checks, sorted_by)
+
+    return sorted_by(-signal.values if options.flip else signal.values)
 
 
 def _tested(

@@ -1,6 +1,7 @@
 """The two jobs, from recordings to everything that the scene will show."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,28 +68,35 @@ def build_sweep(
     exam = Examination(recordings)
     outcome = Outcome(_extent(exam))
     try:
-        poses = _place_and_gate(outcome, exam, options, trace, progress.part(0, 0.4))
+        poses, seen = _place_and_gate(outcome, exam, options, trace, progress.part(0, 0.4))
     except NoBreathing as error:
         raise NoBreathing(f"{error.cause}. For an object that holds still, turn gating off") from error
-    bins = outcome.gating.breathing.bin if outcome.gating else None
     if poses is None:
         return outcome
     matrices = np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
+
+    def sort_again(depth: np.ndarray) -> Sorting:
+        """In a quick sweep the images' own shift wanders, and would have ordinary breaths rejected."""
+        assert outcome.gating and seen
+        if outcome.gating.signal.source == "motion":
+            with suppress(NoBreathing):
+                _add_gating(outcome, seen, outcome.gating.sorted_by(depth), options.bins)
+        return Sorting.of(outcome.gating.breathing, outcome.gating.usable, options)
+
     if not options.signal_only:
-        sorting = None
-        if gating := outcome.gating:
-            sorting = Sorting.of(gating.breathing, gating.usable, options, gating.signal.source == "motion")
-        outcome.volumes = reconstruct(exam, matrices, sorting, options, progress.part(0.4, 1, "Building the volumes"))
+        sorting = Sorting.of(outcome.gating.breathing, outcome.gating.usable, options) if outcome.gating else None
+        building = progress.part(0.4, 1, "Building the volumes")
+        outcome.volumes = reconstruct(exam, matrices, sorting, options, building, sort_again)
         outcome.note(volume=_volume_figures(outcome.volumes, matrices, outcome.m_mode))
         outcome.note(verification=outcome.figures.verification | outcome.volumes.verification)
-    if options.gated_frames and bins is not None:
-        outcome.gated_frames = _frames_of_bin(exam, matrices, bins == options.gated_bin)
+    if options.gated_frames and outcome.gating:
+        outcome.gated_frames = _frames_of_bin(exam, matrices, outcome.gating.breathing.bin == options.gated_bin)
     return outcome
 
 
 def _place_and_gate(
     outcome: Outcome, exam: Examination, options: SweepOptions, trace: Trace | None, progress: Progress
-) -> Poses | None:
+) -> tuple[Poses | None, Observation | None]:
     placer, offset = _Placer(exam, options), options.pose_offset
     poses = placer.checked(offset)  # before the long steps, so that a missing calibration is told at once
     if options.gating or options.estimate_pose_offset:
@@ -108,7 +116,7 @@ def _place_and_gate(
         if poses is not None and follows_probe(gating.breathing.amplitude, seen, poses):
             raise NoBreathing("the signal only follows the probe")
         _add_gating(outcome, seen, gating, options.bins)
-    return poses
+    return poses, seen if options.gating else None
 
 
 def _steady(options: BreathingOptions) -> Steadying:

@@ -137,12 +137,8 @@ def _stalled(places: np.ndarray, times: np.ndarray) -> np.ndarray:
     """A frozen probe beside a live reference keeps that one's jitter. It was moving, stands, and then catches up."""
     frozen, steps = np.zeros(len(places), bool), np.linalg.norm(np.diff(places, axis=0), axis=1)
     jitter = np.median(np.linalg.norm(np.diff(places, 2, axis=0), axis=1)) / np.sqrt(3)  # the step that it makes
-    for last in np.flatnonzero(steps > max(JUMP * np.percentile(steps, 75), 4 * jitter, LEAST_JUMP_MM)):
-        away = (
-            np.linalg.norm(places[: last + 1] - np.median(places[max(0, last - 4) : last + 1], 0), axis=1) > 3 * jitter
-        )
-        left = np.flatnonzero(away[1:] & away[:-1])
-        first = left[-1] + 2 if len(left) else 0
+    for last in np.flatnonzero(steps > max(JUMP * np.percentile(steps, 75), 4 * jitter, LEAST_JUMP_MM)).tolist():
+        first = _standing_since(places[: last + 1], jitter)
         seconds = times[last] - times[min(first, last)]
         marks = np.linspace(np.searchsorted(times, times[min(first, last)] - seconds), first, 5).astype(int)
         if seconds < SHORTEST_FREEZE_S or not np.diff(marks).all():
@@ -151,7 +147,24 @@ def _stalled(places: np.ndarray, times: np.ndarray) -> np.ndarray:
         quarters = np.linalg.norm(np.diff(places[marks], axis=0), axis=1)
         expected = np.median(quarters / np.diff(times[marks])) * seconds
         frozen[first + 1 : last + 1] |= np.sort(quarters)[1] > 2 * jitter and 1 / 3 < steps[last] / expected < 3
-    return frozen
+    return frozen | _stalled_to_the_end(places, times, jitter)
+
+
+def _standing_since(places: np.ndarray, jitter: float) -> int:
+    """The first of the last places that are all one, but for the jitter."""
+    away = np.linalg.norm(places - np.median(places[-5:], 0), axis=1) > 3 * jitter
+    left = np.flatnonzero(away[1:] & away[:-1])
+    return int(left[-1]) + 2 if len(left) else 0
+
+
+def _stalled_to_the_end(places: np.ndarray, times: np.ndarray, jitter: float) -> np.ndarray:
+    """Nothing catches up, so it may be a rest. But after a steady sweep, a rest's frames would add nothing."""
+    first = min(_standing_since(places, jitter), len(places) - 1)
+    seconds = times[-1] - times[first]
+    marks = np.linspace(np.searchsorted(times, times[first] - seconds), first, 7).astype(int)
+    was_steady = np.linalg.norm(np.diff(places[marks], axis=0), axis=1).min() > 3 * jitter
+    stays = np.linalg.norm(places[-1] - places[-2]) < 3 * jitter and seconds >= SHORTEST_FREEZE_S
+    return np.asarray((np.arange(len(places)) > first) & (was_steady and stays))
 
 
 def _repeated(places: np.ndarray, times: np.ndarray) -> np.ndarray:

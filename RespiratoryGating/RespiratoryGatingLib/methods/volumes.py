@@ -1,6 +1,6 @@
 """The volumes of a sweep: one for each bin, and one of all the frames."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from threading import Lock
 
@@ -10,11 +10,9 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.breaths import NoBreathing
 from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.parallel import WORKERS, map_threads, serial_blas
-from OrganMotionLib.methods.phase import REJECTED, Breathing, analyse
-from OrganMotionLib.methods.timeline import Timeline
+from OrganMotionLib.methods.phase import REJECTED, Breathing
 from RespiratoryGatingLib.methods.compensation import Warper, prediction_scores
 from RespiratoryGatingLib.methods.deformation import Deformation, Textures, fit_deformation
 from RespiratoryGatingLib.methods.frames import Box, grey
@@ -36,10 +34,9 @@ class Sorting:
     amplitude: np.ndarray
     usable: np.ndarray  # it may be moved to any bin, though its own breath was rejected
     typical: list[np.ndarray]  # for each bin, the frames whose state it shows
-    is_tracked: bool = False  # the amplitude is the images' own shift, on which the speckle can improve
 
     @classmethod
-    def of(cls, breathing: Breathing, usable: np.ndarray, options: SweepOptions, is_tracked: bool = False) -> "Sorting":
+    def of(cls, breathing: Breathing, usable: np.ndarray, options: SweepOptions) -> "Sorting":
         """Typical of a bin is about one frame a breath: those nearest to its centre."""
         centres, depth = np.arange(options.bins)[:, None], breathing.amplitude
         if options.sort_by == "phase":
@@ -47,14 +44,7 @@ class Sorting:
         else:
             apart = np.abs((depth if options.phase_zero == "end-exhale" else 1 - depth) - centres / (options.bins - 1))
         order = np.argsort(apart + (breathing.bin == REJECTED), axis=1, kind="stable")
-        return cls(breathing.bin, depth, usable, list(order[:, : len(breathing.end_inhale)]), is_tracked)
-
-    def typical_by(self, depth: np.ndarray, timeline: Timeline, options: SweepOptions) -> list[np.ndarray]:
-        """By the corrected depth: in a quick sweep the amplitude wanders, and has ordinary breaths rejected."""
-        if self.is_tracked:
-            with suppress(NoBreathing):
-                return Sorting.of(analyse(depth, timeline, options, ~self.usable), self.usable, options).typical
-        return self.typical
+        return cls(breathing.bin, depth, usable, list(order[:, : len(breathing.end_inhale)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +75,17 @@ class Volumes:
 
 
 def reconstruct(
-    exam: Examination, poses: np.ndarray, sorting: Sorting | None, options: SweepOptions, progress: Progress
+    exam: Examination,
+    poses: np.ndarray,
+    sorting: Sorting | None,
+    options: SweepOptions,
+    progress: Progress,
+    sort_again: Callable[[np.ndarray], Sorting] | None = None,
 ) -> Volumes:
-    """Frames whose pose is NaN are left out. Each of the others is pasted once, and once more if it is moved."""
+    """Frames whose pose is NaN are left out. Each of the others is pasted once, and once more if it is moved.
+
+    `sort_again` gets each frame's depth as the speckle has corrected it, if the frames are moved.
+    """
     hints, usable = exam.hints, np.flatnonzero(np.isfinite(poses).all((1, 2)))
     box = exam.box if hints.rectangle else Box(*cv2.boundingRect(exam.sector.view(np.uint8)))
     count = len(sorting.typical) if sorting else 0
@@ -144,7 +142,7 @@ def reconstruct(
         coverage = coverage * swept
         return Compound(values * (coverage > 0), grid.ijk_to_ras, coverage, rest.frames)
 
-    typical = sorting.typical_by(model.states[:, 0], exam.timeline, options)
+    typical = (sort_again(model.states[:, 0]) if sort_again else sorting).typical
     with serial_blas():
         return Volumes(grid, ungated, map_threads(moved, typical, progress.part(0.75, 1)), "compensated", checks)
 
