@@ -83,7 +83,7 @@ class FetalVolumePanel(PanelTest):
         self.fit_sample()
         before, count, curve = self.summary["volume_ml"], node_count(), self.panel.binder.nodes("contours")[0]
         points = markups.world_points(curve)
-        for number in range(5):
+        for number in range(10, 22):
             curve.SetNthControlPointPositionWorld(number, *(points[number] + 0.1 * (points[number] - points.mean(0))))
         self.settle()
         self.assertGreater(self.summary["volume_ml"], before)
@@ -127,7 +127,7 @@ class FetalVolumePanel(PanelTest):
         self.run_job(self.ui.draw_next)
         self.outline(liver, "Red")
         self.assertEqual(self.summary["sections"], 4)
-        self.assertLess(half_width(self.summary["interval_ml"]), 0.8 * width)
+        self.assertLess(half_width(self.summary["interval_ml"]), self.ui.within.value)
         self.assertAlmostEqual(self.summary["volume_ml"], SAMPLE_ML, delta=0.04 * SAMPLE_ML)
         self.click(self.ui.draw_next)
         self.assertFalse(is_placing())

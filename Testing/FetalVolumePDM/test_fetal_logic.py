@@ -196,3 +196,13 @@ def test_a_huge_header_is_refused_before_its_array_is_made():
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
     with pytest.raises(InputError, match="cut short, damaged"):
         model_file.from_bytes(buffer.getvalue())
+
+
+@pytest.mark.parametrize("first", [25, 64])
+def test_a_slip_where_sections_cross_does_not_resize_the_section(first):
+    logic = FetalVolumePDMLogic()
+    contours = logic.sample_job().run()[2]
+    before, points = logic.measure(contours).summary["volume_ml"], markups.world_points(contours[0])
+    points[first : first + 5] += 0.1 * (points[first : first + 5] - points.mean(0))
+    markups.set_points(contours[0], points)
+    assert logic.measure(contours).summary["volume_ml"] == pytest.approx(before, rel=0.03)

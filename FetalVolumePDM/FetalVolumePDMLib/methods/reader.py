@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from FetalVolumePDMLib.figures import Z_90, ReaderFigures, VolumeFigures
 from FetalVolumePDMLib.methods.mesh import unit
@@ -83,6 +83,7 @@ def estimate(crossings: Crossings, options: FitOptions, length: float, moved: Se
     scatter_sd = USUAL_SD * length if options.section_sd is None else options.section_sd
     usable = (np.abs(crossings.misses) <= MOST_MISS * length) & ~crossings.design[:, list(moved)].any(1)
     sds = CROSSING_SD * length * np.linalg.norm(crossings.design[usable], axis=1)
+    sds *= _birge_ratio(crossings.design[usable] / sds[:, None], crossings.misses[usable] / sds)
     design = crossings.design[usable] / sds[:, None]
     misses = crossings.misses[usable] / sds
 
@@ -102,6 +103,16 @@ def estimate(crossings: Crossings, options: FitOptions, length: float, moved: Se
 
     covariance = vectors * (variance / (1 + variance * precisions)) @ vectors.T
     return Edges(habit_sd, np.sqrt(variance), covariance @ vectors @ pulls, covariance, len(misses))
+
+
+def _birge_ratio(design: np.ndarray, misses: np.ndarray) -> float:
+    """How much rougher the crossings are than assumed. Otherwise one local slip would resize its whole section."""
+    offsets, _, rank, _ = np.linalg.lstsq(design, misses, rcond=None)
+    freedom = len(misses) - int(rank)
+    if not freedom:
+        return 1.0
+    excess = np.sum((misses - design @ offsets) ** 2) - chdtri(freedom, 0.05)
+    return float(np.sqrt(1 + max(excess, 0) / freedom))
 
 
 def reconciled(sections: Sequence[Section], edges: Edges) -> list[Section]:
