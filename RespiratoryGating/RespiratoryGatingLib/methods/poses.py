@@ -135,13 +135,16 @@ def frozen_poses(link: Link) -> np.ndarray:
 
 def _stalled(places: np.ndarray, times: np.ndarray) -> np.ndarray:
     """A frozen probe beside a live reference keeps that one's jitter. It was moving, stands, and then catches up."""
-    frozen, steps = np.zeros(len(places), bool), np.linalg.norm(np.diff(places, axis=0), axis=1)
     jitter = np.median(np.linalg.norm(np.diff(places, 2, axis=0), axis=1)) / np.sqrt(3)  # the step that it makes
+    places = median_filter(places, (5, 1), mode="nearest")  # a spike that comes straight back is no catching up
+    frozen, steps = np.zeros(len(places), bool), np.linalg.norm(np.diff(places, axis=0), axis=1)
     for last in np.flatnonzero(steps > max(JUMP * np.percentile(steps, 75), 4 * jitter, LEAST_JUMP_MM)).tolist():
         first = _standing_since(places[: last + 1], jitter)
         seconds = times[last] - times[min(first, last)]
         marks = np.linspace(np.searchsorted(times, times[min(first, last)] - seconds), first, 5).astype(int)
-        if seconds < SHORTEST_FREEZE_S or not np.diff(marks).all():
+        after = places[last + 1 : np.searchsorted(times, times[last + 1] + LONGEST_GAP_S)]
+        comes_back = np.any(np.linalg.norm(after - places[last], axis=1) < steps[last] / 2)
+        if seconds < SHORTEST_FREEZE_S or comes_back or not np.diff(marks).all():
             continue
         # In a stepped sweep, some of the time before a rest was a rest too.
         quarters = np.linalg.norm(np.diff(places[marks], axis=0), axis=1)
