@@ -11,7 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/organmotion demo --out build/demo --overwrite
 
 test: $(VENV)/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
