@@ -12,6 +12,7 @@ from scipy import ndimage
 from CBCTSortingLib.methods.calibration import TISSUE
 from CBCTSortingLib.methods.signal import LEAST_QUALITY, Signal
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.masks import holes_filled
 
 LUNG_CM2 = 40  # in the slice where they are largest; gas in the gut and the sinuses are smaller
 BONE_RANGE = (1.08, 1.6)  # of the soft tissue: the upper limit keeps metal from counting for more
@@ -96,7 +97,7 @@ def _body(values: np.ndarray) -> np.ndarray:
         plane | (_rim(seen) & ndimage.binary_dilation(plane, iterations=RIM_VOXELS))
         for plane, seen in zip(values > TISSUE, np.isfinite(values), strict=True)
     )
-    return np.array([ndimage.binary_fill_holes(plane) for plane in closed])
+    return holes_filled(np.array(list(closed)))
 
 
 def _rim(seen: np.ndarray) -> np.ndarray:

@@ -47,8 +47,13 @@ OWN_ERROR = 0.07  # RMS, of a path found so in a real lung
 LEAST_GAIN = 0.1  # in energy, per share of T that is clutter
 
 
-def separated(volume: np.ndarray, grid: Grid, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The targets in V0, which are its white top-hat round the centres, (n, 3) in RAS mm; and the nearest one's number.
+def small_bodies(volume: np.ndarray) -> np.ndarray:
+    """(k, j, i): the white top-hat of V0, which keeps what is bright and narrower than a target can be."""
+    return ndimage.white_tophat(volume, WIDEST_TARGET)
+
+
+def separated(bodies: np.ndarray, grid: Grid, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The targets, which are V0's small bodies round the centres, (n, 3) in RAS mm; and the nearest one's number.
 
     All volumes are (k, j, i).
     """
@@ -56,7 +61,7 @@ def separated(volume: np.ndarray, grid: Grid, centres: np.ndarray) -> tuple[np.n
     single = centres.astype(np.float32)
     distances = np.array([np.linalg.norm((points - each) / CLEARED_RADII, axis=-1) for each in single])
     cleared = np.clip(1 + (1 - distances.min(0) / grid.voxel_mm) / CLEARED_BLEND, 0, 1, dtype=np.float32)
-    targets = cleared * ndimage.white_tophat(volume, WIDEST_TARGET)
+    targets = cleared * bodies
     return np.where(targets > FAINT, targets, 0), distances.argmin(0)
 
 

@@ -14,6 +14,7 @@ from CBCTSortingLib.methods.constants import RANGE_PERCENTILES
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.methods.geometry import KJI, Grid, Volume
+from OrganMotionLib.methods.masks import holes_filled
 
 PROFILE_MM = 30  # to either side of the edge
 PROFILE_POINTS = 201
@@ -80,6 +81,5 @@ def _inside_body(values: np.ndarray, voxel_mm: float) -> np.ndarray:
     """(k, j, i): tissue and what it encloses in each slice, less the wall. Values may be in any unit."""
     values = ndimage.gaussian_filter(np.nan_to_num(values).astype(np.float32), 1)
     air, tissue = np.percentile(values, RANGE_PERCENTILES)
-    in_slice = ndimage.generate_binary_structure(2, 1)[None]
-    body = ndimage.binary_fill_holes(values > (air + tissue) / 2, np.pad(in_slice, ((1, 1), (0, 0), (0, 0))))
+    body = holes_filled(values > (air + tissue) / 2)
     return ndimage.binary_erosion(body, iterations=max(1, round(WALL_MM / voxel_mm)))

@@ -13,9 +13,11 @@ FDK of the residuals. Views in one state of breathing form a group, and are warp
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from CBCTSortingLib.methods.autofocus import small_bodies
 from CBCTSortingLib.methods.constants import TINY
 from CBCTSortingLib.methods.geometry import Geometry
 from CBCTSortingLib.methods.motion import ChannelSampler, Motion, resampled, whitened
@@ -62,6 +64,11 @@ class Fit:
     stage: Stage
     motion: Motion
     volume: np.ndarray
+
+    @cached_property
+    def small_bodies(self) -> np.ndarray:
+        """(k, j, i): the nodules, markers, vessels and ribs of V0."""
+        return small_bodies(self.volume)
 
     def residuals(self, volume: np.ndarray, progress: Progress) -> np.ndarray:
         """(views, columns, rows), mm of water: the measured projections less those of another V0, (k, j, i)."""

@@ -85,7 +85,7 @@ def own_paths(fit: Fit, modelled: np.ndarray, progress: Progress) -> list[np.nda
     stage = fit.stage
     signals = fit.motion.signals
     centres = modelled.mean(1)
-    targets, nearest = autofocus.separated(fit.volume, stage.grid, centres)
+    targets, nearest = autofocus.separated(fit.small_bodies, stage.grid, centres)
     regressors = np.einsum("vs,ab->vasb", signals, np.eye(3)).reshape(len(signals), 3, -1)  # each signal, each axis
     depth = depth_of_breath(fit)
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from scipy import ndimage
 
 from CBCTSortingLib.methods.anatomy import spine_column
 from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.masks import convex_hull, holes_filled
 from OrganMotionLib.methods.registration.sampling import resize
 
 TISSUE = 0.6  # of water: halfway from lung to muscle
@@ -26,7 +26,6 @@ NEAREST_PLEURA = 0.45  # of the farthest from the body's axis. Behind a nearer l
 SPINE_RADIUS_MM = 35
 VERTEBRAL_BODY_MM = 15  # farther to the front, since the densest column can be that of the arches
 SKIN_TRAVEL_MM = 12
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +44,11 @@ class MotionMask:
         """
         tissue = volume > TISSUE
         in_view = seen.any(0)
-        body = _filled(tissue)
+        body = holes_filled(tissue)
         wall = _beyond_pleura(_lungs(body & ~tissue & in_view, grid), body) & in_view
         spine = _vertebrae(volume, seen, grid)
         # A lung that the field of view cuts open is no hole in the body, yet it lies within the body's hull.
-        room = ~ndimage.binary_dilation(_hull(np.max(body, 0)), iterations=round(SKIN_TRAVEL_MM / grid.voxel_mm))
+        room = ~ndimage.binary_dilation(convex_hull(body.any(0)), iterations=round(SKIN_TRAVEL_MM / grid.voxel_mm))
         on_nodes = resize(np.array([wall | spine, spine]), nodes.shape) > 0.5
         return cls(on_nodes[0], on_nodes[1], np.broadcast_to(room, nodes.shape))
 
@@ -64,20 +63,6 @@ def _vertebrae(volume: np.ndarray, seen: np.ndarray, grid: Grid) -> np.ndarray:
     distance = np.hypot(front - np.clip(front, 0, VERTEBRAL_BODY_MM), right)
     soft_tissue = np.median(volume[seen & (volume > TISSUE)])
     return ndimage.grey_opening(volume, 2) * (distance < SPINE_RADIUS_MM) > VERTEBRA * soft_tissue
-
-
-def _filled(tissue: np.ndarray) -> np.ndarray:
-    """With the holes of each slice filled."""
-    air = np.pad(~tissue, ((0, 0), (1, 1), (1, 1)), constant_values=True)
-    parts = ndimage.label(air, IN_PLANE)[0]
-    return (parts != parts[:, :1, :1])[:, 1:-1, 1:-1]
-
-
-def _hull(plane: np.ndarray) -> np.ndarray:
-    hull = np.zeros(plane.shape, np.uint8)
-    if plane.any():
-        cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(plane.astype(np.uint8))), 1)
-    return hull.astype(bool)
 
 
 def _lungs(cavities: np.ndarray, grid: Grid) -> np.ndarray:

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import ndimage
 
 from CBCTSortingLib.methods import following
-from CBCTSortingLib.methods.autofocus import WIDEST_TARGET
 from CBCTSortingLib.methods.fitting import Fit
 from CBCTSortingLib.methods.motion import Motion
 from OrganMotionLib.job import Progress
@@ -38,7 +37,7 @@ def with_nodules_pinned(fit: Fit, progress: Progress) -> Fit:
 
 def _blobs(fit: Fit) -> np.ndarray:
     """(n, 3) in RAS mm: the peaks of V0 that fall off most steeply in their flattest direction, as no vessel does."""
-    blurred = smooth(ndimage.white_tophat(fit.volume, WIDEST_TARGET), (BLOB_SIGMA,) * 3)
+    blurred = smooth(fit.small_bodies, (BLOB_SIGMA,) * 3)
     is_peak = (blurred == ndimage.maximum_filter(blurred, PEAK_WIDTH)) & (blurred > 0)
     peaks = np.nonzero(is_peak & fit.stage.seen & (fit.stage.within_cone > 0))
     hessians = np.array([[second[peaks] for second in np.gradient(first)] for first in np.gradient(blurred)])

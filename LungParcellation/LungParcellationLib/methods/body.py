@@ -16,6 +16,7 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
+from OrganMotionLib.methods.masks import IN_SLICE, convex_hull
 from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration import smooth
 
@@ -50,7 +51,6 @@ AIR_RAMP_WIDTH = 0.5
 EXHALE_TIE = 0.08  # of the air that a breath draws in: the lungs rest this long at end-exhale
 BASAL_SHARE = 0.25  # of the air, from below: what the diaphragm displaces
 AROUND = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
-IN_SLICE = ndimage.generate_binary_structure(2, 1)[None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,16 +194,12 @@ def _without_couch(mask: np.ndarray) -> np.ndarray:
 
 
 def _hulls(mask: np.ndarray) -> np.ndarray:
-    hulls = np.zeros(mask.shape, np.uint8)
-    for plane, hull in zip(mask, hulls, strict=True):
-        if plane.any():
-            cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(plane.astype(np.uint8))), (1,))
-    return hulls.view(bool)
+    return np.array([convex_hull(plane) for plane in mask])
 
 
 def _filled(wall: np.ndarray) -> np.ndarray:
     """With the dark parts that lie mostly within each slice's hull: lungs, even where the view cuts them open."""
-    parts, count = ndimage.label(~wall, np.pad(IN_SLICE, ((1, 1), (0, 0), (0, 0))))
+    parts, count = ndimage.label(~wall, IN_SLICE)
     sizes = np.bincount(parts.ravel(), minlength=count + 1)
     enclosed = np.bincount(parts[_hulls(wall)], minlength=count + 1)
     return wall | (enclosed > ENCLOSED_SHARE * sizes)[parts]
