@@ -70,6 +70,16 @@ def test_a_faint_name_that_is_switched_on_and_off_is_blanked(name, height, middl
     assert not sector_of(burned)[opacity > 0.1].any()
 
 
+@pytest.mark.parametrize("shown", [0, 47, 99])
+def test_for_one_picture_only_the_frames_round_it_are_searched(cine, shown):
+    burned = [cv2.resize(frame, SHAPE[::-1]) for frame in cine.recording.frames[:100]]
+    here, elsewhere = (ink(SHAPE, "DOE JANE", "DejaVuSans", 16, (240, row)) for row in (280, 180))
+    for frame, opacity in ((shown, here), ((shown + 50) % 100, elsewhere)):
+        burned[frame] = burn([burned[frame]], opacity)[0]
+    sector = full_size_sector(burned, Box.within(burned[0]), shown=shown)
+    assert not sector[here > 0.1].any() and sector[elsewhere > 0.1].all()
+
+
 def test_dither_is_not_taken_for_text_and_does_not_hide_it(frames):
     tissue = sector_of(frames) & (np.mean(frames, 0) > 20)
     assert sector_of(list(map(dithered, frames)))[tissue].mean() > 0.995

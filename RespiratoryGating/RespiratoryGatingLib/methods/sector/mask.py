@@ -82,15 +82,15 @@ def find_sector(stack: np.ndarray) -> np.ndarray:
     return clear if clear.any() else sector
 
 
-def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray:
+def full_size_sector(frames: Frames, box: Box, modality: str = "", shown: int | None = None) -> np.ndarray:
     """What may be shown of the frames, as a (rows, columns) mask: the sector within `box`, less any text over it.
 
-    MR has neither sector nor text.
+    MR has neither sector nor text. If only the frame `shown` is exported whole, brief text is sought only round it.
     """
     mask = np.zeros(frames[0].shape[:2], bool)
     if modality == "MR":
         return ~mask
-    pictures = _Pictures(frames, box)
+    pictures = _Pictures(frames, box, _round_about(shown, len(frames)))
     sector = _scanned(pictures.sample, pictures.is_dithered)
     mask[box.slices] = sector & ~_drawn_over(pictures, sector)
     if not mask.any():
@@ -99,13 +99,13 @@ def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray
 
 
 class _Pictures:
-    """The `box` of the frames, from 0 to 255 whatever their type and gain."""
+    """The `box` of the frames, from 0 to 255 whatever their type and gain. An index counts the `searched` ones."""
 
-    def __init__(self, frames: Frames, box: Box) -> None:
-        self.frames = frames
+    def __init__(self, frames: Frames, box: Box, searched: range) -> None:
+        self.searched = [frames[index] for index in searched]
         self.box = box
-        self.sampled = spread_out(len(frames), FULL_SAMPLES)
-        sample = [grey(frames[index][box.slices]) for index in self.sampled]
+        self.sampled = [frames[index] for index in spread_out(len(frames), FULL_SAMPLES)]
+        sample = [grey(frame[box.slices]) for frame in self.sampled]
         self.low = min(float(frame.min()) for frame in sample)
         self.gain = 255 / max(max(float(frame.max()) for frame in sample) - self.low, LEAST_RANGE)
         self.is_dithered = dither.is_dithered(sample[len(sample) // 2])
@@ -118,19 +118,28 @@ class _Pictures:
         return dither.without_dither(picture) if self.is_dithered else picture
 
     def grey(self, index: int) -> np.ndarray:
-        return self._in_bytes(grey(self.frames[index][self.box.slices]))
+        return self._in_bytes(grey(self.searched[index][self.box.slices]))
 
     def white(self, index: int) -> np.ndarray:
-        return self._in_bytes(b_mode(self.frames[index][self.box.slices]))
+        return self._in_bytes(b_mode(self.searched[index][self.box.slices]))
 
-    def chroma(self, index: int) -> np.ndarray:
-        return cv2.subtract(self.grey(index), self.white(index))
+    def chroma(self, frame: np.ndarray) -> np.ndarray:
+        picture = frame[self.box.slices]
+        return cv2.subtract(self._in_bytes(grey(picture)), self._in_bytes(b_mode(picture)))
+
+
+def _round_about(shown: int | None, count: int) -> range:
+    """The frames that are searched for brief text."""
+    if shown is None or count <= FULL_SAMPLES:
+        return range(count)
+    first = min(max(shown - FULL_SAMPLES // 2, 0), count - FULL_SAMPLES)
+    return range(first, first + FULL_SAMPLES)
 
 
 def _drawn_over(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
     """A mask of the text and traces. Each test finds what the others cannot."""
     sample = pictures.sample
-    count = len(pictures.frames)
+    count = len(pictures.searched)
     drawn = lettering(moments(sample)[0], sector)
     traces = traces_over(sample, pictures.grey, count, sector, _background(reduce(cv2.max, sample)))
     drawn |= traces
