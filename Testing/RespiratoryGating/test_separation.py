@@ -183,3 +183,11 @@ def test_real_clips_of_one_breath_peak_where_the_lung_covers_the_liver(name, cov
     """`covered` is model-labelled."""
     (peak,) = found(read_recording(data(f"lung-ultrasound/{name}"))).figures.breathing.end_inhale_frames
     assert peak in covered
+
+
+@pytest.mark.parametrize(("seconds", "is_heart"), [(20, True), (10, False)])
+def test_a_ripple_that_stops_with_the_breath_is_no_heartbeat(seconds, is_heart):
+    recording = scan(np.where(TIMES < 10, BREATH, BREATH[99]))
+    frames = pulsing(recording, 68).frames[: 10 * seconds] + recording.frames[10 * seconds :]
+    figures = found(replace(recording, frames=frames)).figures.signal
+    assert (figures.beats_per_minute is not None) == is_heart and len(figures.holds) == 1

@@ -25,6 +25,9 @@ RATE_SPREAD = 0.15  # by which a heart's rate wanders
 MIN_PURITY = 0.65  # of the power, within that spread
 MIN_FPS = 5.5  # under this, a pulse would be aliased to a wrong rate
 MIN_UNEXPLAINED = 0.25  # of its variance, that the breathing cannot account for
+# A heart beats on while the breath rests, and a breath's overtones do not.
+QUIET_PERCENTILE = 25  # over time, of a rhythm's RMS in about a beat
+MIN_QUIET_SHARE = 0.4  # of its RMS in the whole clip
 MIN_SIZE = 0.005  # pixels
 CANDIDATES = 3  # principal components
 FILTERED_COMPONENTS = 5  # more would find a narrow band in anything
@@ -102,9 +105,14 @@ class FastMotion:
         harmonics = np.column_stack([np.vander(depth, 7), np.vander(depth, 5) * speed[:, None] / (speed.std() + TINY)])
         for rhythm in self._candidates(self._fast - np.outer(self._fast @ pattern, pattern)):
             residual = rhythm.signal - harmonics @ np.linalg.lstsq(harmonics, rhythm.signal)[0]
-            if rhythm.could_be_heart and residual.var() > MIN_UNEXPLAINED * rhythm.signal.var():
+            is_its_own = residual.var() > MIN_UNEXPLAINED * rhythm.signal.var()
+            if rhythm.could_be_heart and is_its_own and self._quiet_share(rhythm) > MIN_QUIET_SHARE:
                 return rhythm
         return None
+
+    def _quiet_share(self, rhythm: Rhythm) -> float:
+        power = self._timeline.smooth(rhythm.signal**2, 0.5 * 60 / rhythm.per_minute)
+        return float(np.sqrt(np.percentile(power, QUIET_PERCENTILE) / (power.mean() + TINY)))
 
     def _candidates(self, fast: np.ndarray) -> Iterator[Rhythm]:
         """fast: (frames, values), displacements of the cells."""
