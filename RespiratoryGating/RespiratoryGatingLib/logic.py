@@ -66,7 +66,7 @@ class RespiratoryGatingLogic:
         self,
         volume: Node,
         options: LiveOptions | None = None,
-        inhale: methods.live.gate.Inhale | None = None,
+        inhale: methods.live.orientation.Inhale | None = None,
         targets: Sequence[Target] = (),
     ) -> LiveSession:
         """Gates on each frame that `volume` gets from now on, whoever feeds it. Targets are in the first."""

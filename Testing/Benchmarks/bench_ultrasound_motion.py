@@ -10,8 +10,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+import probe_angles
 from bench_ultrasound_accuracy import TROUBLES, amplitude_of, capsule_distance, signed_r, ultrasound_case
-from harness import REAL, SEMI_SIMULATED, Row, command_line
+from harness import PHANTOM, REAL, SEMI_SIMULATED, Row, command_line
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT
 from OrganMotionLib.scene import host
@@ -96,6 +97,25 @@ def measure_breathing_beside_other_motion():
                 any(9.5 < hold.duration_s < 12 and hold.amplitude > 0.3 for hold in each.holds) for each in signals
             )
             yield Row("Their hold of 10 s, reported", SEMI_SIMULATED, f"{found} of 7", "all", found == 7)
+
+
+def measure_inhale():
+    views = [view for seed in (11, 12) for view in probe_angles.views(seed=seed)]
+    r, told, _ = zip(*map(probe_angles.recorded, views), strict=True)
+    r, is_told = np.array(r), np.array(["inhale_towards" in each for each in told])
+    silent = np.sum(~(r > 0) & ~is_told)
+    yield Row(
+        f"Inhale in {len(views)} views: 4 probe angles, mirrored or not, 3 kinds of pause",
+        PHANTOM,
+        f"{np.sum(r > 0)} right, {np.isnan(r).sum()} refused, {np.sum(r < 0)} inverted; {silent} without a word",
+        "none without a word",
+        not silent,
+    )
+    right = sum(probe_angles.recorded(view, inhale_towards=view.feet)[0] > 0.98 for view in views)
+    opened = [probe_angles.streamed(view, inhale_towards=view.feet)[0] for view in views]
+    live_right = sum(len(each) > 0 and each.max() < 0.6 for each in opened)
+    measured = f"{right} right; live, {live_right} open at exhale only"
+    yield Row("The same with `inhale_towards`", PHANTOM, measured, "all", right == live_right == len(views))
 
 
 def followed(recording, start):

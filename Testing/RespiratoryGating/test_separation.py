@@ -110,7 +110,7 @@ def mirrored(recording):
 def test_anatomy_tells_inhale_in_a_mirrored_view_that_dwells_there(power):
     truth = np.abs(np.sin(np.pi * TIMES / 4.3)) ** power
     outcome = found(mirrored(scan(truth)))
-    assert r(outcome, truth) > 0.99 and not outcome.figures.signal.inhale_is_clear
+    assert r(outcome, truth) > 0.99 and not outcome.figures.signal.inhale_is_usual
 
 
 def test_images_that_two_patients_would_give_need_the_users_word():
@@ -123,11 +123,11 @@ def test_images_that_two_patients_would_give_need_the_users_word():
         assert r(outcome, truth) > 0.99 and outcome.figures.signal.inhale_is_clear
 
 
-def test_motion_along_the_wall_never_passes_as_known(monkeypatch):
-    assert found(plain()).figures.signal.inhale_is_clear
+def test_motion_along_the_wall_never_passes_as_usual(monkeypatch):
+    assert found(plain()).figures.signal.inhale_is_usual
     monkeypatch.setattr(phantom, "INHALE", np.array([0.0, 0, -14]))
     level = scan()
-    assert not found(level).figures.signal.inhale_is_clear
+    assert not found(level).figures.signal.inhale_is_usual
     with pytest.raises(InputError, match="hardly move up"):
         found(level, inhale_towards="up")
 

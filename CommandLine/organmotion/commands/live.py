@@ -31,7 +31,10 @@ def live(
     connect: Annotated[str, typer.Option(metavar="HOST:PORT", help="The OpenIGTLink server that sends the frames.")],
     inhale: Annotated[
         str | None,
-        typer.Option(metavar="as-detected|opposite", help="Which way is inhale. Without this the gate stays closed."),
+        typer.Option(
+            metavar="as-detected|opposite",
+            help="Take inhale as the images suggest. Without this or --inhale-towards the gate stays closed.",
+        ),
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -55,6 +58,8 @@ def live(
         raise InputError(f"--connect takes HOST:PORT, such as localhost:18944; not '{connect}'.")
     if inhale not in (None, "as-detected", "opposite"):
         raise InputError(f"--inhale is as-detected or opposite, not '{inhale}'.")
+    if inhale and options.inhale_towards != "auto":
+        raise InputError("Give --inhale or --inhale-towards, not both.")
     if options.build_volume and out is None:
         raise InputError("--build-volume needs --out, a folder for the volume.")
     if options.boundary and not target:
@@ -93,7 +98,8 @@ def live(
         if options.build_volume:
             session.volume_job().run(progress)
         export(session.write_results(), out, overwrite=overwrite)
-    tell(describe.live_facts(session.figures()))
+    figures = session.figures()
+    tell(describe.live_facts(figures), describe.live_cautions(figures))
 
 
 def _hear_operator(accepted: threading.Event) -> None:
@@ -115,6 +121,7 @@ class _Client:
         self._session, self._address, self._wanted, self._device = session, address, device, device
         self._connection: formats.igtl.Connection | None = None
         self._state = ""
+        self._assumed: str | None = None
         session.listeners.append(self._send)
 
     def step(self) -> None:
@@ -160,7 +167,11 @@ class _Client:
 
     def _send(self, reading: methods.live.Reading) -> None:
         if self._connection:
-            fault = reading.fault.replace("is inhale", "is inhale, with --inhale")
+            fault = reading.fault.replace("is inhale", "is inhale, with --inhale-towards or --inhale")
+            gate = self._session.gate
+            if gate.inhale_is_assumed and gate.inhale_direction != self._assumed:
+                self._assumed = gate.inhale_direction
+                tell({}, describe.live_cautions(self._session.figures()))
             self._say(
                 fault.replace("new position", "new position: type accept")
                 or ("Breath held" if reading.held else "Gating")

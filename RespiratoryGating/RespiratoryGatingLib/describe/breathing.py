@@ -14,6 +14,8 @@ def facts(figures: GatingFigures) -> dict[str, str]:
         lines["Breaths"] = f"{breathing.breaths}, with {breathing.irregular_breaths} irregular"
         lines["Rejected frames"] = f"{breathing.rejected_frames:,}"
         lines["Quality"] = f"{signal.quality:.2f}, from {signal.source}"
+        if signal.inhale_direction:
+            lines["Inhale"] = f"the organs move {signal.inhale_direction}"
         if signal.holds:
             lines["Held breaths"] = "; ".join(
                 f"{hold.duration_s:.1f} s from {hold.start_s:.1f} s, at amplitude {hold.amplitude:.1f}"
@@ -37,8 +39,8 @@ def facts(figures: GatingFigures) -> dict[str, str]:
 
 def cautions(figures: GatingFigures) -> list[str]:
     lines = []
-    if figures.signal and not figures.signal.inhale_is_clear:
-        lines.append(_("Which way is inhale is a guess. Check it on the M-mode; set inhale_towards, or flip."))
+    if (signal := figures.signal) and not signal.inhale_is_clear:
+        lines.append(_inhale_caution(signal.inhale_direction, signal.inhale_is_usual))
     if figures.trace and figures.verification:
         if "trace" not in figures.verification and figures.signal and figures.signal.quality < UNTESTED_QUALITY:
             lines.append(_("The images show no breathing, so the trace could not be tested against them."))
@@ -51,10 +53,29 @@ def cautions(figures: GatingFigures) -> list[str]:
     return lines
 
 
+def _inhale_caution(side: str | None, is_usual: bool) -> str:
+    if side is None:
+        return _("Which way is inhale is a guess. Check it on the M-mode, and set flip if it is wrong.")
+    if is_usual:
+        return _(
+            "Inhale is taken to move the organs {side}, as in a usual view. The images cannot show the probe's angle:"
+            " to be sure, set inhale_towards to the side of the feet."
+        ).format(side=side)
+    return _(
+        "Which way is inhale is a guess: the organs are taken to move {side}. Set inhale_towards to the side of the"
+        " feet."
+    ).format(side=side)
+
+
+def live_cautions(figures: LiveFigures) -> list[str]:
+    return [_inhale_caution(figures.inhale_direction, False)] if figures.inhale_is_assumed else []
+
+
 def live_facts(figures: LiveFigures) -> dict[str, str]:
     rates = {"Rate": (figures.breaths_per_minute, "breaths"), "Heartbeat": (figures.beats_per_minute, "beats")}
     return {
         **{name: f"{rate:.0f} {unit} a minute" for name, (rate, unit) in rates.items() if rate},
+        **({"Inhale": f"the organs move {figures.inhale_direction}"} if figures.inhale_direction else {}),
         "Duty cycle": f"{figures.duty_cycle:.0%}",
         "Frame rate": f"{figures.fps:.1f} fps",
         "Delay": f"{1000 * figures.delay_s:.0f} ms",

@@ -16,7 +16,9 @@ class Hold(Record):
 class SignalFigures(Record):
     source: str
     quality: float
-    inhale_is_clear: bool
+    inhale_is_clear: bool  # from the user, or from the frames' place in the patient
+    inhale_is_usual: bool = False  # not clear, but anatomy, display and the breaths' shape all agree
+    inhale_direction: str | None = None  # the side of the image to which the organs are taken to move
     m_mode_line: list[list[float]]  # its ends, as column and row
     holds: list[Hold] = field(default_factory=list)
     beats_per_minute: float | None = None  # None if no heartbeat shows
@@ -66,5 +68,7 @@ class LiveFigures(Figures):
     fps: float
     duty_cycle: float
     delay_s: float  # the stream's backlog plus our own work
+    inhale_direction: str | None = None  # the side of the image to which the organs are taken to move
+    inhale_is_assumed: bool = False  # the gate rests on it, and no one has stated it or seen it
     breaths_per_minute: float | None = None
     beats_per_minute: float | None = None

@@ -14,6 +14,7 @@ from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.traces import Trace
 from RespiratoryGatingLib.figures import GatingFigures, Hold, PoseFigures, SignalFigures, VolumeFigures
 from RespiratoryGatingLib.methods.breathing.gating import Gating, gate, sort_frames
+from RespiratoryGatingLib.methods.breathing.inhale import side_of
 from RespiratoryGatingLib.methods.breathing.mmode import MMode, m_mode
 from RespiratoryGatingLib.methods.breathing.signal import ACROSS_THE_PLANE
 from RespiratoryGatingLib.methods.frames import grey
@@ -56,7 +57,7 @@ def find_breathing(
     outcome = Outcome(_extent(exam))
     gating = gate(seen, options, trace, None, progress.part(0.7 * share, 0.95 * share, _("Finding the breaths")))
     gating = _corrected_untracked(gating, seen, options, progress.part(0.95 * share, share, _("Measuring the motion")))
-    _add_gating(outcome, seen, gating, options.bins)
+    _add_gating(outcome, seen, gating, options)
     if targets:
         outcome.followed = follow_targets(exam, targets, options, progress.part(share, 1, _("Following the targets")))
         amplitude = gating.breathing.amplitude
@@ -82,7 +83,7 @@ def build_sweep(
             elif gating.signal.source == "motion" or (options.volume_method != "gated" and not options.signal_only):
                 motion = measure_motion(exam, matrices, gating.breathing.amplitude, gating.is_live, measuring)
                 gating = _corrected(gating, motion, seen, options)
-            _add_gating(outcome, seen, gating, options.bins)
+            _add_gating(outcome, seen, gating, options)
     except NoBreathing as error:
         raise NoBreathing(
             _("{cause}. For an object that holds still, turn gating off").format(cause=error.cause)
@@ -219,7 +220,7 @@ def _extent(exam: Examination) -> GatingFigures:
     )
 
 
-def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, bins: int) -> None:
+def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, options: BreathingOptions) -> None:
     end_exhale = gating.breathing.end_exhale
     signal = gating.signal
     outcome.gating = gating
@@ -231,12 +232,15 @@ def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, bins: int) 
         for part in find_holds(amplitude, 60 / gating.breathing.breaths_per_minute, seen.timeline)
         if not seen.unusable[part].any()
     ]
+    side = None if signal.direction is None else side_of(-signal.direction if options.flip else signal.direction)
     outcome.note(
-        breathing=breath_figures(gating.breathing, bins),
+        breathing=breath_figures(gating.breathing, options.bins),
         signal=SignalFigures(
             source=signal.source,
             quality=signal.quality,
-            inhale_is_clear=signal.inhale_is_clear,
+            inhale_is_clear=signal.certainty == "known",
+            inhale_is_usual=signal.certainty == "assumed" and not options.flip,
+            inhale_direction=side,
             m_mode_line=outcome.m_mode.line.round(1).tolist(),
             holds=holds,
             beats_per_minute=gating.beats_per_minute,

@@ -8,6 +8,9 @@ from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.options import BinningOptions, Numbers, TraceOptions, option
 from RespiratoryGatingLib.options.clips import ClipOptions
 
+Side = Literal["auto", "left", "right", "up", "down"]
+INHALE_TOWARDS = _("Where in the image the organs go on inhaling, usually the side of the feet. auto: by the anatomy.")
+
 
 def check_cardiac_window(window: Numbers) -> None:
     if len(window) not in (0, 2) or len(set(window)) == 1:
@@ -24,9 +27,7 @@ class BreathingOptions(TraceOptions, ClipOptions, BinningOptions):
     trace_use: Literal["compare", "replace"] = option(
         "compare", _("Compare the external trace with the signal from the images, or gate with it instead.")
     )
-    inhale_towards: Literal["auto", "left", "right", "up", "down"] = option(
-        "auto", _("Where in the image the organs go on inhaling, usually the side of the feet. auto: by the anatomy.")
-    )
+    inhale_towards: Side = option("auto", INHALE_TOWARDS)
     still_probe: bool = option(
         False, _("Take all motion for the organs': for a still probe whose view has no body wall.")
     )

@@ -6,7 +6,7 @@ from typing import Literal
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.options import Numbers, option
-from RespiratoryGatingLib.options.breathing import check_cardiac_window
+from RespiratoryGatingLib.options.breathing import INHALE_TOWARDS, Side, check_cardiac_window
 from RespiratoryGatingLib.options.clips import RegionOptions
 
 
@@ -26,6 +26,7 @@ class LiveOptions(RegionOptions):
     )
     drift_limit: float = option(5.0, _("A window's gate closes once the organ has drifted by so many mm."), 1, 100)
     pixel_size: float | None = option(None, _("mm per pixel. Unset: the stream's."), 0.001, 10)
+    inhale_towards: Side = option("auto", INHALE_TOWARDS)
     still_probe: bool = option(
         False, _("Take all motion for the organs': for a still probe whose view has no body wall.")
     )

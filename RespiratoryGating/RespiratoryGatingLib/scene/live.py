@@ -51,7 +51,7 @@ class LiveSession:
         self,
         volume: Node,
         options: LiveOptions,
-        inhale: methods.live.gate.Inhale | None,
+        inhale: methods.live.orientation.Inhale | None,
         targets: Sequence[Target] = (),
     ) -> None:
         self.volume, self.gate, self.collector = volume, methods.live.Gate(options, inhale), methods.live.Collector()
@@ -132,6 +132,8 @@ class LiveSession:
             fps=float((len(times) - 1) / np.ptp(times)) if len(times) > 1 else 0.0,
             duty_cycle=float(is_open.mean()) if len(times) else 0.0,
             delay_s=self.gate.clock.delay + self._work,
+            inhale_direction=self.gate.inhale_direction,
+            inhale_is_assumed=self.gate.inhale_is_assumed,
             breaths_per_minute=self.gate.breaths_per_minute,
             beats_per_minute=self.gate.beats_per_minute,
         )

@@ -32,6 +32,9 @@ class LiveResults(Results[LiveFigures]):
     def _describe(self, figures: LiveFigures) -> dict[str, str]:
         return describe.live_facts(figures)
 
+    def _caution(self, figures: LiveFigures) -> list[str]:
+        return describe.live_cautions(figures)
+
     def _lay_out(self) -> None:
         if self["volume"]:
             views.use_3d_layout()

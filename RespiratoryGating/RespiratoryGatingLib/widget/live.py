@@ -201,7 +201,7 @@ class LivePage(ResultsPage):
                 (reading.fault or (_("Breath held") if reading.held else _("Gating"))) + "\n" + in_words(facts)
             )
             ui.confirm.enabled = session.gate.has_learned and not session.gate.confirmed
-            ui.turn_over.enabled = session.gate.has_learned
+            ui.turn_over.enabled = session.gate.has_learned and session.gate.options.inhale_towards == "auto"
         if now - self._built > REBUILD_S and session.collector.added > self._built_from:
             self._rebuild(session)
 

@@ -16,7 +16,6 @@ from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.methods.trace_clock import settle_clock
 from OrganMotionLib.methods.traces import Trace
 from RespiratoryGatingLib.methods.breathing.baseline import detrended
-from RespiratoryGatingLib.methods.breathing.inhale import Certainty
 from RespiratoryGatingLib.methods.breathing.signal import MIN_QUALITY, Extractor, Probe, Signal
 from RespiratoryGatingLib.methods.observation import Observation
 from RespiratoryGatingLib.options import BreathingOptions
@@ -90,9 +89,7 @@ def gate(
             checks = checks | agreement
             if replacing:
                 usable &= match.covered
-                is_known = own.inhale_is_clear if own else match.sign_is_clear
-                certainty: Certainty = "known" if is_known else "guessed"
-                signal = Signal(match.values, extractor.quality(match.values), "trace", certainty, {})
+                signal = _trace_signal(match, extractor.quality(match.values), own)
         assert signal is not None
         heart = seen.heartbeat if own else None
         cardiac_phase = heart.phase(seen.timeline) if heart else None
@@ -109,6 +106,13 @@ def gate(
     rate = heart.per_minute if heart else None
     breathing = sort_frames(-signal.values if options.flip else signal.values, usable, in_beat, seen.timeline, options)
     return Gating(breathing, signal, usable, in_beat, match, cardiac_phase, rate, checks)
+
+
+def _trace_signal(match: Match, quality: float, own: Signal | None) -> Signal:
+    """A trace that the images have turned is as sure of inhale as they are."""
+    if own and own.rests_on_anatomy:
+        return Signal(match.values, quality, "trace", own.certainty, {}, own.direction)
+    return Signal(match.values, quality, "trace", "known" if match.sign_is_clear and not own else "guessed", {})
 
 
 def _tested(
@@ -132,6 +136,6 @@ def _tested(
                 " the unit of its times, and set or estimate its offset."
             ).format(correlation=correlation)
         )
-    if check.passed and correlation < 0 and (own.inhale_is_clear or not match.sign_is_clear):
+    if check.passed and correlation < 0 and (own.rests_on_anatomy or not match.sign_is_clear):
         match = match.turned_over()
     return match, {"trace": check}

@@ -1,8 +1,9 @@
 """Which way is inhale: by anatomy first, and by the usual display and the breaths' shape last.
 
 The diaphragm pushes the abdominal organs towards the feet and the front, so on inhaling they come towards a probe on
-the belly. A probe that is angled well towards the feet sees them recede instead. Its images are those of a mirrored
-view of someone who pauses at inhale, so where display and shape both speak against the anatomy, the user decides.
+the belly. A probe that is angled well towards the feet sees them recede instead. The display and the breaths' shape
+can speak against such a view, but a mirrored one of someone who pauses at inhale is the very image of an ordinary
+scan. So only the user, or the frames' place in the patient, makes inhale known.
 """
 
 from dataclasses import dataclass
@@ -24,8 +25,10 @@ AERATION_WEIGHT = 0.3
 TYPICAL_SHAPE = 0.65
 
 DIRECTIONS = {"left": (-1, 0), "right": (1, 0), "up": (0, -1), "down": (0, 1)}
+ACROSS_STATED = _("The organs hardly move {stated} in these frames. Give inhale_towards along their motion.")
 
-Certainty = Literal["known", "guessed", "contradictory"]
+# assumed: anatomy, display and shape all agree. likely: the anatomy and one of the others do.
+Certainty = Literal["known", "assumed", "likely", "guessed", "contradictory"]
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,11 @@ def from_motion(seen: Observation, sense: int, shape: float, stated: str) -> Inh
     sense: 1 if it rises with the tracked displacement, else −1. shape: its `inhale_evidence`.
     stated: the user's word on where the organs go on inhaling, one of `DIRECTIONS`, or "auto".
     """
-    direction = sense * seen.track.pattern.stroke * seen.zoom
-    direction /= np.linalg.norm(direction) + TINY
+    direction = sense * motion_direction(seen)
     if stated in DIRECTIONS:
-        return _as_stated(direction, stated)
+        if not (sign := stated_sign(direction, stated)):
+            raise InputError(ACROSS_STATED.format(stated=stated))
+        return Inhale(sign, "known")
     across, down = direction
     if not seen.wall and abs(footward := _footward(seen, direction)) >= MIN_FOOTWARD:
         return Inhale(_sign(footward), "known")
@@ -51,8 +55,10 @@ def from_motion(seen: Observation, sense: int, shape: float, stated: str) -> Inh
     if not seen.wall or abs(down) < MIN_SINE:
         return Inhale(_sign(DISPLAY_WEIGHT * display + shape), "guessed")
     sign = _sign(-down)
-    if sign * display > -MIN_SINE or sign * shape > 0:
-        return Inhale(sign, "known")
+    display_agrees = sign * display > -MIN_SINE
+    shape_agrees = sign * shape > 0
+    if display_agrees or shape_agrees:
+        return Inhale(sign, "assumed" if display_agrees and shape_agrees else "likely")
     return Inhale(sign, "contradictory" if sign * shape < -TYPICAL_SHAPE else "guessed")
 
 
@@ -62,15 +68,21 @@ def from_brightness(seen: Observation, swing: np.ndarray, shape: float) -> Inhal
     return Inhale(_sign(AERATION_WEIGHT * brightening + shape), "guessed")
 
 
-def _as_stated(direction: np.ndarray, stated: str) -> Inhale:
+def motion_direction(seen: Observation) -> np.ndarray:
+    """(2,): the unit vector in the frames along which the organs move as the tracked displacement rises."""
+    stroke = seen.track.pattern.stroke * seen.zoom
+    return stroke / (np.linalg.norm(stroke) + TINY)
+
+
+def side_of(direction: np.ndarray) -> str:
+    """The nearest of `DIRECTIONS` to a direction in the frames, (2,)."""
+    return max(DIRECTIONS, key=lambda side: direction @ DIRECTIONS[side])
+
+
+def stated_sign(direction: np.ndarray, stated: str) -> int:
+    """1 if a unit vector in the frames, (2,), points to the stated side, −1 if away from it, and 0 if across."""
     cosine = direction @ DIRECTIONS[stated]
-    if abs(cosine) < MIN_SINE:
-        raise InputError(
-            _("The organs hardly move {stated} in these frames. Give inhale_towards along their motion.").format(
-                stated=stated
-            )
-        )
-    return Inhale(_sign(cosine), "known")
+    return _sign(cosine) if abs(cosine) >= MIN_SINE else 0
 
 
 def _footward(seen: Observation, direction: np.ndarray) -> float:

@@ -59,10 +59,12 @@ class Signal:
     source: str
     certainty: inhale.Certainty  # of which way is inhale
     checks: dict[str, Check]
+    direction: np.ndarray | None = None  # (2,), in which the organs move as it rises; None if it follows no motion
 
     @property
-    def inhale_is_clear(self) -> bool:
-        return self.certainty == "known"
+    def rests_on_anatomy(self) -> bool:
+        """Whether its sign has better grounds than the breaths' shape."""
+        return self.certainty in ("known", "assumed", "likely")
 
 
 class Extractor:
@@ -155,12 +157,16 @@ class Extractor:
         level = self._track.shift / (np.ptp(np.percentile(self._track.shift, [5, 95])) + TINY)
         if source == "appearance" or find_holds(level, turns.period, self._timeline):
             shape_evidence = UNRELIABLE_SHAPE * np.clip(shape_evidence, -1, 1)
+        sense = 1 if along >= 0 else -1
         if source == "appearance":
             found = inhale.from_brightness(self._seen, swing, shape_evidence)
         else:
-            found = inhale.from_motion(self._seen, 1 if along >= 0 else -1, shape_evidence, self._inhale_towards)
-        certainty = found.certainty if follows_motion else "guessed"
-        return Signal(found.sign * values, quality, source, certainty, self._checks(moved))
+            found = inhale.from_motion(self._seen, sense, shape_evidence, self._inhale_towards)
+        signal = Signal(found.sign * values, quality, source, "guessed", self._checks(moved))
+        if source == "appearance" or not follows_motion:
+            return signal
+        direction = found.sign * sense * inhale.motion_direction(self._seen)
+        return replace(signal, certainty=found.certainty, direction=direction)
 
     def _checks(self, moved: np.ndarray) -> dict[str, Check]:
         size = moved.std() + TINY

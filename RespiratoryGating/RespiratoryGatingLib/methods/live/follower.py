@@ -16,6 +16,7 @@ from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.peaks import find_peaks
 from OrganMotionLib.methods.phase import analyse
 from RespiratoryGatingLib.methods.breathing.displacement import ShiftEstimator
+from RespiratoryGatingLib.methods.breathing.inhale import motion_direction
 from RespiratoryGatingLib.methods.breathing.signal import Extractor
 from RespiratoryGatingLib.methods.breathing.wall import Steadier, WallFollower
 from RespiratoryGatingLib.methods.live.drift import DriftWatch
@@ -88,7 +89,7 @@ class Follower:
         body = seen.track.shift - probe.shift
         self._sign = np.sign(np.corrcoef(body, signal.values)[0, 1])
         self.mask = seen.mask
-        self.direction = self._sign * track.pattern.direction
+        self.direction = self._sign * motion_direction(seen)  # (2,), of inhaling
         self._texture = track.texture
         self._estimator = ShiftEstimator(track.pattern.field)
         self._flow = ProbeFlow(seen)

@@ -3,18 +3,19 @@
 from collections import deque
 from dataclasses import replace
 from statistics import median
-from typing import Literal
 
 import numpy as np
 
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.methods.phase import in_window
+from RespiratoryGatingLib.methods.breathing.inhale import side_of
 from RespiratoryGatingLib.methods.breathing.wall import WALL_PIXELS
 from RespiratoryGatingLib.methods.frames import Box, grey, reduced, scaling
 from RespiratoryGatingLib.methods.live import faults
 from RespiratoryGatingLib.methods.live.clock import StreamClock
 from RespiratoryGatingLib.methods.live.follower import Follower, Measure
 from RespiratoryGatingLib.methods.live.guard import LEAPT, PoseGuard
+from RespiratoryGatingLib.methods.live.orientation import Inhale, Orientation, runs_against
 from RespiratoryGatingLib.methods.live.reading import Reading
 from RespiratoryGatingLib.methods.live.repeats import RepeatDetector
 from RespiratoryGatingLib.methods.live.rhythm import Rhythm
@@ -31,14 +32,11 @@ RELEARN_AFTER_S = 2.0
 RECENT_GAPS = 9  # between frames; their median is the usual one
 COUGH_SPEED = 2.0  # times the usual top speed
 SPEED_OVER_S = 0.1
-SAME_DIRECTION = 0.7  # a cosine
 SLOWEST_USUAL_SPEED = 1.0  # amplitudes a second; after calm first breaths, an ordinary one is no cough
-
-Inhale = Literal["as-detected", "opposite"]
 
 
 class Gate:
-    """`inhale` is a script's standing word on which way is inhale. Without it, an operator has to `confirm`."""
+    """`inhale` is a script's standing word on which way is inhale. An operator can `confirm` it instead."""
 
     def __init__(self, options: LiveOptions, inhale: Inhale | None = None) -> None:
         self.options = options
@@ -47,10 +45,7 @@ class Gate:
         self.poses = PoseGuard()
         self.targets = LiveTargets()
         self._training = TrainingWindow()
-        self._standing = inhale is not None
-        self.confirmed = inhale is not None
-        self._turned_over = inhale == "opposite"
-        self._inhale_direction = np.zeros(2)
+        self._orientation = Orientation(inhale)
         self._view: tuple = ()
         self._learned: tuple[Follower, Rhythm] | None = None
         self._repeats = RepeatDetector()
@@ -64,6 +59,21 @@ class Gate:
     @property
     def has_learned(self) -> bool:
         return self._learned is not None
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self._learned and not self._inhale_objection(self._learned[0]))
+
+    @property
+    def inhale_direction(self) -> str | None:
+        return side_of(self._learned[0].direction) if self._learned else None
+
+    @property
+    def inhale_is_assumed(self) -> bool:
+        """Whether the gate goes by a direction that no one has stated or seen."""
+        if not (self._learned and self.confirmed and self._needs_inhale):
+            return False
+        return not self._orientation.is_known(self._learned[0].direction, self.options.inhale_towards)
 
     @property
     def breaths_per_minute(self) -> float | None:
@@ -90,18 +100,17 @@ class Gate:
     def confirm(self) -> None:
         """The operator has seen the amplitude rise on inhaling."""
         if self._learned:
-            self.confirmed = True
-            self._inhale_direction = self._learned[0].direction
+            self._orientation.confirm(self._learned[0].direction)
 
     def turn_over(self) -> None:
         """Swaps inhale and exhale, which then has to be confirmed."""
         if self._learned:
             follower = self._learned[0]
             follower.turn_over()
-            self._turned_over = not self._turned_over
-            self.confirmed = False
-            self._learned = follower, Rhythm(follower.learned, self._turned_over)
-            self.hold(faults.UNCONFIRMED)
+            self._orientation.turn_over()
+            self._learned = follower, Rhythm(follower.learned, self._orientation.is_turned_over)
+            self.targets.forget_end_exhale()
+            self.hold(self._inhale_objection(follower) or self._training.state)
 
     def accept_position(self) -> None:
         """The operator takes the organ's, the target's or the probe's present place for the right one."""
@@ -171,6 +180,8 @@ class Gate:
         self.reading = replace(self.reading, targets=tuple(self.targets.places))
 
         placed = (np.eye(4) if self.poses.pose is None else self.poses.pose) @ scaling(zoom)
+        if self._learned and runs_against(self._learned[0].direction, self.options.inhale_towards):
+            self.turn_over()
         if self._learned:
             pixel_mm = None if to_mm is None else np.linalg.norm(to_mm[:3, :2], axis=0) * zoom
             is_trusted = time > self._hold[0]
@@ -266,11 +277,18 @@ class Gate:
                 if self.to_mm() is None
                 else faults.TARGET_LOST
             )
-        if not self.confirmed and (not options.boundary or options.boundary_at == "end-exhale"):
-            return faults.UNCONFIRMED
+        if self._needs_inhale and (fault := self._inhale_objection(follower)):
+            return fault
         if options.boundary:
             return ""
         return self._moved or (faults.HELD if self.reading.held and options.gate_by == "phase" else "")
+
+    @property
+    def _needs_inhale(self) -> bool:
+        return not self.options.boundary or self.options.boundary_at == "end-exhale"
+
+    def _inhale_objection(self, follower: Follower) -> str:
+        return self._orientation.objection(follower.direction, self.options.inhale_towards)
 
     def _inside(self, rhythm: Rhythm, latency: float) -> bool:
         options = self.options
@@ -286,14 +304,10 @@ class Gate:
         return bool(in_window(reading.phase + latency / rhythm.period, options.phase_from, options.phase_to))
 
     def _adopt(self, follower: Follower) -> None:
-        if self._turned_over:
+        if self._orientation.is_turned_over:
             follower.turn_over()
-        # An operator's word holds for as long as inhaling moves the tissue the same way in the image.
-        self.confirmed = self._standing or (
-            self.confirmed and follower.direction @ self._inhale_direction > SAME_DIRECTION
-        )
         # To learn a new image is to take a new baseline, which only a tracked probe's travel accounts for.
         if self._learned and not follower.was_swept:
             self._moved = self._moved or faults.REPLACED
-        self._learned = (follower, Rhythm(follower.learned, self._turned_over))
+        self._learned = (follower, Rhythm(follower.learned, self._orientation.is_turned_over))
         self._familiar_time = self.clock.time

@@ -95,6 +95,11 @@ class LiveTargets:
         if self._by_amplitude:
             self._placed = self._exhale = self._lowest_place()
 
+    def forget_end_exhale(self) -> None:
+        """For when inhale and exhale are swapped."""
+        self._by_amplitude.clear()
+        self._exhale = None
+
     def is_inside(self, centre: np.ndarray, radius: float, latency: float, time: float) -> bool:
         """Whether the target will be within `radius` mm of `centre`, (3,), in `latency` seconds."""
         if np.linalg.norm(self.places[0].ras - centre) <= radius:
