@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -139,6 +140,21 @@ def test_roi_chooses_between_two_motions(cine):
     frames = np.concatenate([cine.recording.frames, other.recording.frames], 2)
     for scan, left in ((cine, 0), (other, 240)):
         assert r(found(cine, frames, roi=(left, 0, 240, 180)).gating.breathing.amplitude, scan.amplitude) > 0.99
+
+
+def test_a_label_dragged_across_the_m_mode_line_is_not_scanned_into_the_strip(cine):
+    """Bars remain, but they are the same for a name and for that name upside down."""
+    plain = found(cine).m_mode
+    column, row = plain.line.mean(0).astype(int)
+    name = cv2.putText(np.zeros((7, 50), np.uint8), "TAYLOR J", (0, 6), cv2.FONT_HERSHEY_PLAIN, 0.55, 255)
+    strips = []
+    for label in (name, name[::-1]):
+        frames = np.array(cine.recording.frames)
+        for step in range(30):
+            patch = frames[20 + step, row - 18 + step : row - 11 + step, column - 25 : column + 25]
+            np.maximum(patch, label, out=patch)
+        strips.append(found(cine, frames).m_mode.strip.values.astype(float))
+    assert np.abs(strips[0] - strips[1]).max() < 30 < np.abs(strips[0] - plain.strip.values).max()
 
 
 def test_flip_and_repeatability(cine):
