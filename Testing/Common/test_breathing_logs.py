@@ -160,6 +160,29 @@ def test_another_patient_s_trace_is_given_no_offset(seed):
         matched(Trace(KNOTS, other, has_origin=False), TRUTH)
 
 
+def test_a_ventilators_trace_fits_at_every_breath_and_needs_a_rough_offset():
+    def ventilated(times):
+        return np.sin(np.pi * times / 4) ** 4
+
+    trace, seen = Trace(36_000 + KNOTS, ventilated(KNOTS)), ventilated(FRAME_TIMES + SCAN_START_S)
+    with pytest.raises(InputError, match="several offsets"):
+        matched(trace, seen)
+    assert match_trace(trace, FRAME_TIMES, -36_016, seen).offset == pytest.approx(-36_000 - SCAN_START_S, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_offset_from_a_short_clip_is_right_or_asked_for(seed):
+    rng = np.random.default_rng(seed)
+    depth, start = rng.normal(1, 0.04, 16), rng.uniform(5, 45)  # breaths nearly alike
+    belt = depth[(KNOTS // 4).astype(int)] * np.sin(np.pi * KNOTS / 4) ** 4
+    times = FRAME_TIMES[:120]
+    seen = np.interp(times + start, KNOTS, belt) + rng.normal(0, 0.01, len(times))
+    try:
+        assert matched(Trace(KNOTS, belt, has_origin=False), seen, times).offset == pytest.approx(-start, abs=0.05)
+    except InputError as error:
+        assert "several offsets" in str(error)
+
+
 def test_a_log_gates_a_cine(tmp_path):
     logic = RespiratoryGatingLogic()
     frames = add_recording(phantom.scan(len(TRUTH), width=80, amplitude=TRUTH).recording, "Cine")

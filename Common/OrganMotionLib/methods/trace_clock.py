@@ -27,12 +27,17 @@ ORIGIN_UNCLEAR = _(
     "The log has no clock, and the images do not show for certain where it starts. Set its offset, or have it"
     " estimated."
 )
+SEVERAL_OFFSETS = _(
+    "The trace is on another clock, and fits the images at several offsets. Set its offset to within half a breath, and"
+    " have it estimated from there."
+)
 
 
 @dataclass(frozen=True)
 class Fit:
     offset: float  # s, added to the trace's times
     correlation: float  # absolute
+    has_rival: bool  # another offset fits about as well
 
 
 def settle_clock(trace: Trace, times: np.ndarray, signal: np.ndarray | None, options: TraceOptions) -> Trace:
@@ -49,6 +54,8 @@ def settle_clock(trace: Trace, times: np.ndarray, signal: np.ndarray | None, opt
         return trace
     fit = _fit(trace, times, signal)
     if fit and fit.correlation >= SURE_CORRELATION:
+        if fit.has_rival:
+            raise InputError(SEVERAL_OFFSETS)
         return replace(trace, found_offset=fit.offset)
     if not has_origin:
         raise InputError(ORIGIN_UNCLEAR)
@@ -96,7 +103,7 @@ def _fit(trace: Trace, times: np.ndarray, signal: np.ndarray | None) -> Fit | No
         offset = trace.best_offset(times, signal, expected=times[0] - trace.times[0])
     except InputError:
         return None
-    return Fit(offset, abs(trace.correlation(times, signal, offset)))
+    return Fit(offset, abs(trace.correlation(times, signal, offset)), trace.has_rival(times, signal))
 
 
 def _without_baseline(values: np.ndarray, times: np.ndarray) -> np.ndarray:

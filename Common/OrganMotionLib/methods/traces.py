@@ -15,6 +15,8 @@ LEAST_OVERLAP = 0.8  # of the shorter of the two, at an offset that is searched
 LEAST_COVERAGE = 0.5  # of the frames
 LEAST_CORRELATION = 0.5  # under this, the best offset is one of chance
 NEAR_TIE = 0.005  # of correlation; regular breathing fits this well a whole breath on
+RIVAL_VARIANCE_RATIO = 2  # residuals hold few independent samples, so a smaller ratio arises by chance
+STEP_LOSS = 0.001  # of correlation, for a breath of 4 s that is half a search step out
 OPPOSED_PENALTY = 0.01  # of correlation
 LONGEST_TRACE_S = 86_400
 ZERO_S = 1.0  # a clock that starts within this counts from zero
@@ -82,21 +84,31 @@ class Trace:
         """Either way up. times, signal: (frames,)."""
         return self.best_fit(times, signal, expected)[0]
 
+    def has_rival(self, times: np.ndarray, signal: np.ndarray) -> bool:
+        """Whether `signal` fits about as well at two offsets, as regular breathing does. times, signal: (frames,)."""
+        scores = self._correlogram(times, signal)[1]
+        peaks = np.abs(scores[_is_peak(np.abs(scores))])
+        return bool(np.sum(_fits_as_well(peaks)) > 1)
+
     def _best_offset(self, times: np.ndarray, signal: np.ndarray, expected: float) -> float | None:
         """The offset at which the trace follows `signal` best; of near ties, the one closest to `expected`."""
+        offsets, scores = self._correlogram(times, signal)
+        if scores.max() < LEAST_CORRELATION:
+            return None
+        tied = _is_peak(scores) & _fits_as_well(scores) & (scores > scores.max() - NEAR_TIE)
+        coarse = min(offsets[tied], key=lambda offset: abs(offset - expected))
+        fine = coarse + np.linspace(-1, 1, FINE_STEPS) * SEARCH_STEP_S
+        return float(max(fine, key=lambda offset: self.correlation(times, signal, offset)))
+
+    def _correlogram(self, times: np.ndarray, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Offsets in s, and Pearson's r with `signal` at each: both (shifts,)."""
         if max(np.ptp(self.times), np.ptp(times)) > LONGEST_TRACE_S:
             raise InputError(_("The trace or the recording spans more than a day. Cut it, or type the offset."))
         grid = np.arange(times[0], times[-1], SEARCH_STEP_S)
         ours, seen = Trace(times, signal).at(grid, 0)
         theirs, known = self.at(np.arange(self.times[0], self.times[-1], SEARCH_STEP_S), 0)
         scores = _sliding_correlation(ours, seen, theirs, known)
-        offsets = times[0] - self.times[0] + (np.arange(len(scores)) - len(theirs) + 1) * SEARCH_STEP_S
-        if scores.max() < LEAST_CORRELATION:
-            return None
-        tops = (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1)) & (scores > scores.max() - NEAR_TIE)
-        coarse = min(offsets[tops], key=lambda offset: abs(offset - expected))
-        fine = coarse + np.linspace(-1, 1, FINE_STEPS) * SEARCH_STEP_S
-        return float(max(fine, key=lambda offset: self.correlation(times, signal, offset)))
+        return times[0] - self.times[0] + (np.arange(len(scores)) - len(theirs) + 1) * SEARCH_STEP_S, scores
 
     def correlation(self, times: np.ndarray, signal: np.ndarray, offset: float) -> float:
         """Pearson's r over the frames that the trace covers. times, signal: (frames,)."""
@@ -104,8 +116,17 @@ class Trace:
         return float(np.corrcoef(values[covered], signal[covered])[0, 1])
 
 
+def _is_peak(scores: np.ndarray) -> np.ndarray:
+    return (scores >= np.roll(scores, 1)) & (scores >= np.roll(scores, -1))
+
+
+def _fits_as_well(scores: np.ndarray) -> np.ndarray:
+    """As the best of these correlations. The residual variance is proportional to 1 - r."""
+    return 1 - scores < RIVAL_VARIANCE_RATIO * (1 - scores.max()) + STEP_LOSS
+
+
 def _sliding_correlation(a: np.ndarray, a_known: np.ndarray, b: np.ndarray, b_known: np.ndarray) -> np.ndarray:
-    """Pearson's r at every shift, over the samples that both know; -1 where those are too few.
+    """Pearson's r at every shift, over the samples that both know; 0 where those are too few.
 
     a, a_known: (m,). b, b_known: (n,). Returns (m + n - 1,), from the shift at which b ends where a starts.
     """
@@ -123,4 +144,4 @@ def _sliding_correlation(a: np.ndarray, a_known: np.ndarray, b: np.ndarray, b_kn
     spread = (total(a * a, b_known) - sum_a**2 / count) * (total(a_known, b * b) - sum_b**2 / count)
     spread = np.maximum(spread, LEAST_VARIANCE * spread.max() + np.finfo(float).tiny)
     scores = (total(a, b) - sum_a * sum_b / count) / np.sqrt(spread)
-    return np.where(count >= LEAST_OVERLAP * min(a_known.sum(), b_known.sum()), scores, -1)
+    return np.where(count >= LEAST_OVERLAP * min(a_known.sum(), b_known.sum()), scores, 0)
