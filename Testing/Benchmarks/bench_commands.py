@@ -21,6 +21,7 @@ from phantom_files import COMMANDS
 
 SMALLEST = 0.2  # of the samples' size
 MOST_FIXED_COST = 2  # times that of importing Slicer
+LIBRARIES = "slicer, SimpleITK, cv2, scipy.fft, scipy.ndimage, matplotlib.figure, jinja2, typer"  # of every report
 MOST_GROWTH = 12  # for ten times the data: linear, and the fifth by which times vary
 MOST_BATCH_COST = 0.6  # of running the clips one by one
 
@@ -80,6 +81,8 @@ def work_seconds(arguments, clock=time.perf_counter):
 
 def measure_fixed_cost(commands=COMMANDS | {"motion": phantom_files.motion}):
     slicer = min(processor_seconds("-c", "import slicer") for _ in range(3))
+    floor = min(processor_seconds("-c", f"import {LIBRARIES}") for _ in range(3))
+    yield Row("Importing the libraries alone, over `import slicer`", "none", f"{floor / slicer:.1f}x ({floor:.2f} s)")
     for name, inputs in commands.items():
         with tempfile.TemporaryDirectory() as folder:
             arguments = [name, *inputs(Path(folder), SMALLEST)]
