@@ -1,5 +1,6 @@
 """Over real sockets on loopback, against pyigtl's own client and server."""
 
+import json
 import signal
 import socket
 import subprocess
@@ -15,14 +16,15 @@ from cli import fail, running, succeed
 from RespiratoryGatingLib.formats.igtl import Connection
 from RespiratoryGatingLib.formats.plus import write_plus
 from RespiratoryGatingLib.formats.reading import read_recording
+from RespiratoryGatingLib.methods import phantom
 from shared import data
 from streams import FPS, looped
 
 
 @contextmanager
-def started(*arguments):
+def started(*arguments, **how):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with running(*arguments, "--duration", 90, **pipes) as (process, send):
+    with running(*arguments, "--duration", 90, **pipes, **how) as (process, send):
         try:
             yield process
         finally:
@@ -102,6 +104,27 @@ def test_live_asks_for_metadata_sends_the_target_and_refuses_a_sub_volume():
                 sent = [packet.unpack() for packet in connection.receive(10) if packet.device == "Target"]
     assert connection.header_version == 2
     np.testing.assert_allclose(sent[0].matrix[:, 3], pose @ (110, 100, 0, 1), atol=1e-3)
+
+
+def test_a_program_accepts_a_drift_through_a_pipe_and_gets_the_results(tmp_path):
+    times = np.arange(380) / 10
+    amplitude = np.sin(np.pi * times / 3) ** 4 + 0.7 * np.clip((times - 11) / 10, 0, 1)  # drifts by 10 mm
+    recording, is_open = phantom.scan(len(times), fps=10, width=120, amplitude=amplitude).recording, []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(60)
+        flags = "--connect", f"127.0.0.1:{listener.getsockname()[1]}", "--inhale", "as-detected", "--out", tmp_path
+        with started("live", *flags, stdin=subprocess.PIPE) as process, listener.accept()[0] as peer:
+            connection = Connection(peer)
+            for number, frame in enumerate(recording.frames):
+                if number == 300:
+                    print("accept", file=process.stdin, flush=True)
+                pose = recording.links[0].matrices[0]
+                connection.send(pyigtl.ImageMessage(frame[None], pose, "ras", 1000 + times[number], "US"))
+                while not (gates := [each for each in connection.receive(10) if each.device == "Gate"]):
+                    pass
+                is_open.append(gates[-1].unpack().string == "OPEN")
+    assert not any(is_open[260:300]) and any(is_open[300:])
+    assert "log.csv" in json.loads((tmp_path / "summary.json").read_text())["files"]
 
 
 def test_a_bad_address_gets_a_message(tmp_path):
