@@ -41,45 +41,74 @@ def tissue_of(frames):
     return labels == np.bincount(labels[lit > 0]).argmax()
 
 
+def screened(frames):
+    return Examination([Recording(frames, np.arange(len(frames)) / 30)]).screening
+
+
+def rows_of_loss(what, kind, cases):
+    """cases: the screening of each clean clip, and its tissue."""
+    lost = [1 - screening.sector[tissue].mean() for screening, tissue in cases]
+    measured = f"{max(lost):.2%} at most"
+    yield Row(f"Tissue blanked, {len(lost)} {what}", kind, measured, "< 0.5%", max(lost) < 0.005)
+    suspect = [screening.suspect for screening, _ in cases]
+    share = np.concatenate(suspect).mean()
+    measured = f"{share:.1%}; in {sum(map(np.any, suspect))} clips, {max(map(np.sum, suspect))} frames at most"
+    yield Row("Their frames left out as if they showed text", kind, measured, "< 2%", share < 0.02)
+
+
+def real_clips():
+    return [read_recording(data(name)) for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS]]
+
+
 def measure_sector_tissue():
-    recordings = {name: read_recording(data(name)) for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS]}
+    recordings = real_clips()
     liver = sitk.GetArrayFromImage(sitk.ReadImage(data("liver-cine-mr/sagittal.seq.nrrd"))).squeeze()
-    recordings["MR"] = Recording(list(np.moveaxis(liver, liver.shape.index(300), 0)), np.arange(300) / 6)
-    lost = [1 - Examination([each]).sector[tissue_of(each.frames)].mean() for each in recordings.values()]
-    yield Row(f"Tissue blanked, {len(lost)} clips", REAL, f"{max(lost):.2%} at most", "< 0.5%", max(lost) < 0.005)
+    recordings.append(Recording(list(np.moveaxis(liver, liver.shape.index(300), 0)), np.arange(300) / 6))
+    cases = [(Examination([each]).screening, tissue_of(each.frames)) for each in recordings]
+    yield from rows_of_loss("clips", REAL, cases)
+
+
+def measure_sector_cuts():
+    cuts = (np.s_[:30], np.s_[-30:], np.s_[5:21], np.s_[2:10])
+    cases = [(screened(each.frames[cut]), tissue_of(each.frames[cut])) for each in real_clips() for cut in cuts]
+    yield from rows_of_loss("cuts of 8–30 frames from the ultrasound clips", REAL, cases)
 
 
 def measure_sector_dither():
-    lost = []
+    cases = []
     for name in CLIPS:
-        frames = read_recording(data(f"echo/{name}")).frames[:40]
-        frames = [cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for frame in frames]
-        lost.append(1 - sector_of(list(map(dithered, frames)))[tissue_of(frames)].mean())
-    measured = f"{np.median(lost):.2%} at the median; {max(lost):.2%} at most"
-    what = f"Tissue blanked, {len(lost)} echo clips at half size in eight dithered greys"
-    yield Row(what, SEMI_SIMULATED, measured, "< 0.5%", max(lost) < 0.005)
-
-
-def sector_of(frames):
-    return Examination([Recording(frames, np.arange(len(frames)) / 30)]).sector
+        whole = read_recording(data(f"echo/{name}")).frames[:40]
+        for scale in (0.35, 0.5, 0.7, 1):
+            frames = [cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for frame in whole]
+            cases.append((screened(list(map(dithered, frames))), tissue_of(frames)))
+    yield from rows_of_loss(
+        "copies of the echo clips in eight dithered greys, at 0.35–1 of their size", SEMI_SIMULATED, cases
+    )
 
 
 def left_of_text(frames, tissue, rng, texts, is_near_grey, is_brief, is_compressed):
-    """The likeness to the ink of one masked frame that shows it, or of the mean of all that do; and its contrast."""
+    """The most likeness to the ink in what an export may show, and the ink's contrast.
+
+    That is any one frame, since a codec carries text on into later ones, or the mean of those that it was burned into.
+    """
     row, column = rng.choice(np.argwhere(tissue))
     opacity = ink(tissue.shape, rng.choice(texts), rng.choice(SET_ASIDE_FONTS), int(rng.choice(SIZES)), (column, row))
     under = np.mean([frame[opacity > 0.3] for frame in frames])
     level = np.clip(under + rng.uniform(-NEAR_GREY, NEAR_GREY), 0, 255) if is_near_grey else rng.choice([255, 200, 0])
-    length = rng.choice([1, 2, 4, 8]) if is_brief else len(frames)
+    length = rng.integers(1, 9) if is_brief else len(frames)
     first = rng.integers(len(frames) - length + 1)
     shown = slice(first, first + length)
     burned = list(frames)
     burned[shown] = burn(frames[shown], opacity, float(level))
     burned = recompressed(burned) if is_compressed else burned
-    masked = burned[shown] * sector_of(burned)
+    screening = screened(burned)
+    masked = burned * screening.sector
+    pictures = list(masked[first:][~screening.suspect[first:]])
+    if not screening.suspect[shown].all():
+        pictures.append(masked[shown][~screening.suspect[shown]].mean(0))
     strokes = (opacity > 0.3) & tissue
     contrast = np.abs(np.array(frames[shown])[:, strokes] - float(level)).mean() if strokes.any() else 0.0
-    return max(likeness(masked[length // 2], opacity), likeness(masked.mean(0), opacity)), contrast
+    return max((likeness(picture, opacity) for picture in pictures), default=0.0), contrast
 
 
 def measure_sector_text():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.manifold import LocallyLinearEmbedding
 
+from burned_in import burn, ink, likeness
 from echo_labels import CLIPS, seen_from_behind
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT
@@ -75,6 +76,16 @@ def test_drift_does_not_reach_the_merged_cycle():
 def test_a_valve_that_few_frames_catch_is_not_blanked():
     heart = phantom.scan(np.arange(4) * 0.8, drift=np.zeros((2, 2)))  # each beat falls on the same phases
     assert all((frame[125:155, 80:120] > 180).sum() > 100 for frame in merged(heart, True).merged.frames[:30])
+
+
+def test_a_frame_with_a_faint_name_is_left_out_of_the_cycle():
+    recording = read_recording(data("echo/two-beats.dcm"))
+    frames = list(recording.frames)
+    opacity = ink(frames[0].shape, "Wu Yao 40417", "DejaVuSans", 13, (300, 280))
+    frames[4:6] = burn(frames[4:6], opacity, 50)
+    cycle = merge_beats(replace(recording, frames=frames), EchoOptions(correct_drift=False))
+    assert max(likeness(frame, opacity) for frame in cycle.merged.frames) < 0.1
+    assert np.all(cycle.signal["beat"][4:6] == -1) and "burned-in text" in echo_facts(cycle.figures)["Left out"]
 
 
 def test_even_spacing_and_blank_ecg(heart):

@@ -7,7 +7,7 @@ from burned_in import FONTS, burn, dithered, ink, likeness
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.sector.fan import scanned_shape
-from RespiratoryGatingLib.methods.sector.mask import full_size_sector
+from RespiratoryGatingLib.methods.sector.mask import full_size_sector, screen
 from shared import data
 
 SHAPE = (360, 480)
@@ -15,6 +15,12 @@ SHAPE = (360, 480)
 
 def sector_of(frames, modality=""):
     return full_size_sector(frames, Box.within(frames[0]), modality)
+
+
+def is_hidden(frames, opacity, shown):
+    """Whether no export can show the text that was burned into the `shown` frames."""
+    screening = screen(frames, Box.within(frames[0]))
+    return screening.suspect[shown].all() or not screening.sector[opacity > 0.1].any()
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +67,18 @@ def test_one_letter_and_one_frame_are_enough(frames, text, shown):
 
 @pytest.mark.parametrize(
     ("name", "height", "middle", "level", "shown"),
-    [("fast-apical.mp4", 28, (360, 70), 32, np.s_[14:15]), ("two-beats-long-axis.mp4", 40, (245, 125), 2, np.s_[4:6])],
+    [
+        ("fast-apical.mp4", 28, (360, 70), 32, np.s_[14:15]),
+        ("two-beats-long-axis.mp4", 40, (245, 125), 2, np.s_[4:6]),
+        ("two-beats.dcm", 13, (300, 280), 50, np.s_[4:6]),
+        ("ecg-in-sector.mp4", 11, (440, 400), 31, np.s_[5:6]),
+    ],
 )
-def test_a_faint_name_that_is_switched_on_and_off_is_blanked(name, height, middle, level, shown):
+def test_a_faint_name_that_is_switched_on_and_off_is_hidden(name, height, middle, level, shown):
     burned = list(read_recording(data(f"echo/{name}")).frames[:20])
     opacity = ink(burned[0].shape, "Wu Yao 40417", "DejaVuSans", height, middle)
     burned[shown] = burn(burned[shown], opacity, level)
-    assert not sector_of(burned)[opacity > 0.1].any()
+    assert is_hidden(burned, opacity, shown)
 
 
 @pytest.mark.parametrize("shown", [0, 47, 99])
@@ -76,8 +87,39 @@ def test_for_one_picture_only_the_frames_round_it_are_searched(cine, shown):
     here, elsewhere = (ink(SHAPE, "DOE JANE", "DejaVuSans", 16, (240, row)) for row in (280, 180))
     for frame, opacity in ((shown, here), ((shown + 50) % 100, elsewhere)):
         burned[frame] = burn([burned[frame]], opacity)[0]
-    sector = full_size_sector(burned, Box.within(burned[0]), shown=shown)
-    assert not sector[here > 0.1].any() and sector[elsewhere > 0.1].all()
+    screening = screen(burned, Box.within(burned[0]), shown=shown)
+    assert not screening.sector[here > 0.1].any() and screening.sector[elsewhere > 0.1].all()
+    assert 0 < abs(screening.stand_in(shown) - shown) < 8 and screening.suspect[(shown + 50) % 100]
+
+
+def test_a_label_that_is_dragged_or_blinks_is_blanked_and_its_frames_stay(frames):
+    dragged = [ink(SHAPE, "DOE JANE", "DejaVuSans", 14, (200 + 3 * n, 200 + 2 * n)) for n in range(len(frames))]
+    blinking = [dragged[0] * (n % 6 < 3) for n in range(len(frames))]
+    for opacities in (dragged, blinking):
+        burned = [burn([frame], opacity)[0] for frame, opacity in zip(frames, opacities, strict=True)]
+        screening = screen(burned, Box.within(burned[0]))
+        assert not screening.sector[np.max(opacities, 0) > 0.1].any() and screening.suspect.mean() < 0.1
+
+
+@pytest.mark.parametrize("colour", [(255, 255, 0), (255, 255, 255)])
+@pytest.mark.parametrize("middle", [(330, 200), (420, 250)])
+def test_brief_text_in_colour_doppler_is_blanked_and_the_jets_are_not(colour, middle):
+    burned = list(read_recording(data("dicom/US-PAL-8-10x-echo")).frames)
+    jets = np.ptp(burned, axis=-1).max(0) > 100
+    assert sector_of(burned)[150:330, 280:380][jets[150:330, 280:380]].all()
+    opacity = ink(jets.shape, "DOE JANE", "DejaVuSans-Bold", 16, middle)
+    burned[3] = burn([burned[3]], opacity[..., None], np.array(colour))[0]
+    assert is_hidden(burned, opacity, 3)
+
+
+@pytest.mark.parametrize(("name", "scale"), [("two-beats-long-axis.mp4", 0.7), ("two-beats.dcm", 0.5)])
+def test_a_dithered_logo_or_ecg_is_not_taken_for_echoes(name, scale):
+    frames = read_recording(data(f"echo/{name}")).frames[:34]
+    frames = [cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for frame in frames]
+    plain = sector_of(frames)
+    screening = screen(list(map(dithered, frames)), Box.within(frames[0]))
+    assert screening.sector[plain & (np.mean(frames, 0) > 20)].mean() > 0.995 and not screening.suspect.any()
+    assert not screening.sector[np.flatnonzero(plain.any(1))[-1] + 6 :].any()
 
 
 def test_dither_is_not_taken_for_text_and_does_not_hide_it(frames):

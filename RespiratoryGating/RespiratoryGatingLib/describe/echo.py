@@ -28,6 +28,8 @@ def echo_facts(figures: EchoFigures) -> dict[str, str]:
     }
     if not figures.beats_per_minute:  # nor is the length of the cycle
         del facts["Largest gap"], facts["End-systole"]
+    if figures.frames_with_text:
+        facts["Left out"] = f"{figures.frames_with_text} of the frames, which may show burned-in text"
     if figures.blending:
         facts["Blending"] = f"{figures.blending:.0%}, since the beats differ"
     if figures.ecg != "none":

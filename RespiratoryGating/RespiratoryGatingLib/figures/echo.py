@@ -20,6 +20,7 @@ class EchoFigures(ClipFigures):
     end_systole_frames: list[int]
     cycle_s: float | None = None
     blending: float = 0.0  # from 0 where the beats are alike, to 1 where their slow parts were averaged
+    frames_with_text: int = 0  # that were left out, since they may show burned-in text
     irregular_rhythm: bool = False
     systole_is_clear: bool = True  # False unless an ECG, the valves or the timing bear out the walls
     ecg: str = "none"  # or what it made of the beats: agrees, corrected, disagrees

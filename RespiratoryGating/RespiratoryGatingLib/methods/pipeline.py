@@ -276,7 +276,7 @@ def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> tu
 
 
 def _frames_of_bin(exam: Examination, matrices: np.ndarray, chosen: np.ndarray) -> Recording:
-    frames = np.flatnonzero(chosen & np.isfinite(matrices).all((1, 2)))
+    frames = np.flatnonzero(chosen & np.isfinite(matrices).all((1, 2)) & ~exam.screening.suspect)
     if not len(frames):
         raise InputError(_("No frame with a pose falls in the gated bin. Choose another bin, or fewer bins."))
     times = exam.timeline.times[frames]

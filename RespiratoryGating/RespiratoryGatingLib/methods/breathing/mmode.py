@@ -12,7 +12,7 @@ import numpy as np
 from OrganMotionLib.methods.geometry import Volume
 from RespiratoryGatingLib.methods.frames import TINY, grey, spread_out
 from RespiratoryGatingLib.methods.observation import Observation
-from RespiratoryGatingLib.methods.sector.mask import full_size_sector
+from RespiratoryGatingLib.methods.sector.mask import screen
 from RespiratoryGatingLib.methods.texture import blur
 
 SAMPLES = 256
@@ -41,7 +41,9 @@ def m_mode(seen: Observation, amplitude: np.ndarray, shown: int) -> MMode:
     direction = seen.track.pattern.direction * seen.zoom
     direction = direction * np.sign(direction.sum()) / np.linalg.norm(direction) if direction.any() else (0.0, 1.0)
 
-    sector = full_size_sector(seen.exam.frames, seen.exam.box, seen.exam.hints.modality, shown)
+    screening = screen(seen.exam.frames, seen.exam.box, seen.exam.hints.modality, shown)
+    sector = screening.sector
+    shown = screening.stand_in(shown)
     reach = np.hypot(*sector.shape)
     points = seen.to_frame(np.array([column, row])) + np.outer(np.arange(-reach, reach), direction)
 

@@ -15,7 +15,7 @@ from OrganMotionLib.methods.parallel import serial_blas
 from OrganMotionLib.methods.phase import REJECTED
 from RespiratoryGatingLib.figures import EchoFigures
 from RespiratoryGatingLib.methods.echo import beats
-from RespiratoryGatingLib.methods.echo.clip import AlignedClip, RWaves
+from RespiratoryGatingLib.methods.echo.clip import FEWEST_FRAMES_A_BEAT, AlignedClip, RWaves
 from RespiratoryGatingLib.methods.echo.motion import View
 from RespiratoryGatingLib.methods.echo.steadying import steady
 from RespiratoryGatingLib.methods.echo.systoles import no_heartbeat
@@ -60,6 +60,7 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
     exam = Examination([recording])
     times = exam.timeline.times
     _refuse_unfit(exam, options)
+    suspect = exam.screening.suspect
     with serial_blas():
         view = View.of(exam.frames, exam.sector, options.roi, progress.part(0, VIEW_DONE, _("Finding the beats")))
         fresh = np.flatnonzero(~view.repeats() & ~exam.invalid)
@@ -88,7 +89,9 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
             if not (end_diastoles and end_systoles):
                 raise no_heartbeat(_("the clip does not hold both end-diastole and end-systole"))
         phase = cycles % 1
-        kept = np.flatnonzero(choice.kept)
+        kept = np.flatnonzero(choice.kept & ~suspect[fresh])
+        if len(kept) < FEWEST_FRAMES_A_BEAT:
+            raise InputError(_("Most frames of the cycle may show burned-in text. Store the clip without annotations."))
         order = kept[np.argsort(phase[fresh[kept]], kind="stable")]
         merged_phases = phase[fresh[order]]
         shares = [beat.share + LEAST_WEIGHT for beat in choice.typical]
@@ -96,7 +99,7 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
         interval = float(np.mean(np.diff(clip.times)))
         sector = exam.sector if exam.frames[0].ndim == 2 else exam.sector[..., None]
         frames = [np.nan_to_num(exam.frames[frame]) * sector for frame in fresh[order]]
-        is_merged = len(order) * interval / period > LEAST_GAIN
+        is_merged = choice.kept.sum() * interval / period > LEAST_GAIN
         blending = 0.0
         if options.correct_drift and is_merged:
             blending = steady(
@@ -114,6 +117,7 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
         beats_merged=sum(beat.share for beat in used) if is_merged else 1.0,
         ectopic_beats=0 if choice.is_irregular else sum(beat.is_ectopic for beat in clip.beats),
         spoiled_beats=sum(beat.is_spoiled and (choice.is_irregular or not beat.is_ectopic) for beat in clip.beats),
+        frames_with_text=int(np.sum(choice.kept & suspect[fresh])),
         cycle_frames=len(order),
         cycle_s=period,
         frame_rate_gain=len(order) * interval / period if is_merged else 1.0,

@@ -12,10 +12,11 @@ import cv2
 import numpy as np
 
 from OrganMotionLib.job import Progress
+from OrganMotionLib.methods.masks import convex_hull
 from OrganMotionLib.methods.parallel import chunks, map_threads
 from RespiratoryGatingLib.methods.colour import b_mode
 from RespiratoryGatingLib.methods.frames import Box, Frames, reduced
-from RespiratoryGatingLib.methods.sector.fan import convex_hull, probe_is_below
+from RespiratoryGatingLib.methods.sector.fan import probe_is_below
 
 PIXELS = 112 * 112
 CELL = 3  # pixels along a side

@@ -5,6 +5,16 @@ from typing import TYPE_CHECKING
 from OrganMotionLib.lazy import submodules_on_demand
 
 if TYPE_CHECKING:
-    from RespiratoryGatingLib.methods.sector import dither, fan, lettering, mask, passing, persistence, strips, strokes
+    from RespiratoryGatingLib.methods.sector import (
+        dither,
+        fan,
+        lettering,
+        mask,
+        passing,
+        persistence,
+        sharpness,
+        strips,
+        strokes,
+    )
 else:
     __getattr__ = submodules_on_demand(__name__)

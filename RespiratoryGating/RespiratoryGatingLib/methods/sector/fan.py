@@ -6,6 +6,8 @@ The fan's sides are fitted by RANSAC, and its arcs are centred where they meet. 
 import cv2
 import numpy as np
 
+from OrganMotionLib.methods.masks import convex_hull
+
 ON_LINE = 1.5  # pixels
 TRIALS = 24  # rows, through each pair of which a side is tried
 LEAST_SIDE = 0.15  # of the rows, along which a side must be straight
@@ -39,14 +41,6 @@ def near_field(echoes: np.ndarray) -> np.ndarray:
         return np.zeros_like(echoes)
     between, radius = found
     return np.asarray(between & (radius < np.median(radius[echoes[::step]])))[::step]
-
-
-def convex_hull(mask: np.ndarray) -> np.ndarray:
-    """Filled, of a (rows, columns) mask that is not empty."""
-    outlines = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    hull = np.zeros(mask.shape, np.uint8)
-    cv2.fillConvexPoly(hull, cv2.convexHull(np.concatenate(outlines)), 1)
-    return hull.astype(bool)
 
 
 def eroded(mask: np.ndarray, pixels: int) -> np.ndarray:

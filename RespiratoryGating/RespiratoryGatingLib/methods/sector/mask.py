@@ -1,27 +1,27 @@
 """The imaging sector, told from the text and graphics that scanners burn in.
 
 Echoes fill areas and change, where graphics are thin or stand still: morphological openings part the two. Text over
-the echoes is then found by its shape (`lettering`), its persistence, or its sudden coming (`passing`,
-`switching`).
+the echoes is then found by its shape (`lettering`), its persistence, or its sudden coming (`passing`).
 """
 
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import cv2
 import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
-from RespiratoryGatingLib.methods.colour import b_mode
+from OrganMotionLib.methods.masks import convex_hull
+from RespiratoryGatingLib.methods.colour import VIVID, b_mode
 from RespiratoryGatingLib.methods.frames import Box, Frames, grey, spread_out
-from RespiratoryGatingLib.methods.sector import dither
-from RespiratoryGatingLib.methods.sector.fan import convex_hull, eroded, near_field, scanned_shape
+from RespiratoryGatingLib.methods.sector import dither, sharpness
+from RespiratoryGatingLib.methods.sector.fan import eroded, near_field, scanned_shape
 from RespiratoryGatingLib.methods.sector.lettering import lettering
-from RespiratoryGatingLib.methods.sector.passing import CELL, passing_ink, passing_lettering
-from RespiratoryGatingLib.methods.sector.persistence import interior, moments, persistent_ink, steady_marks
-from RespiratoryGatingLib.methods.sector.strips import traces_over
+from RespiratoryGatingLib.methods.sector.passing import passing_text
+from RespiratoryGatingLib.methods.sector.persistence import interior, moments, persistent_ink
+from RespiratoryGatingLib.methods.sector.strips import fine_lines, traces_over
 from RespiratoryGatingLib.methods.sector.strokes import boxes_round_writing
-from RespiratoryGatingLib.methods.sector.switching import switched_lines
 
 SAMPLES = 64
 FEW = 8  # frames, in which an echo need not have taken a third value
@@ -30,6 +30,9 @@ THIN = 0.012  # of the picture's side: wider than a trace or its cursor
 NOISE = 3  # grey levels of 255
 BRIGHT = 64
 FAINT_COLOUR = 20  # grey levels, from a pixel's grey down to its weakest channel
+TRACES_BELOW = 0.85  # of the rows, where an ECG lies
+WHITE_INK = 160  # grey levels of 255
+COLOUR_EDGE = 9  # pixels across, round each coloured one: codecs keep colour at half size
 LEAST_CHANGE = 0.015  # of the stack's range
 NEAR_EXTREME = 0.1  # of a pixel's own range
 LIT = 0.25  # of the stack's range
@@ -82,20 +85,44 @@ def find_sector(stack: np.ndarray) -> np.ndarray:
     return clear if clear.any() else sector
 
 
-def full_size_sector(frames: Frames, box: Box, modality: str = "", shown: int | None = None) -> np.ndarray:
-    """What may be shown of the frames, as a (rows, columns) mask: the sector within `box`, less any text over it.
+@dataclass(frozen=True)
+class Screening:
+    """What may be shown of a clip."""
 
-    MR has neither sector nor text. If only the frame `shown` is exported whole, brief text is sought only round it.
+    sector: np.ndarray  # (rows, columns): a mask of the echoes, less any text over them
+    suspect: np.ndarray  # (frames,): a mask of those that may show text even so, and that no export takes
+
+    def stand_in(self, frame: int) -> int:
+        """The nearest frame that is not suspect."""
+        if not self.suspect[frame]:
+            return frame
+        clean = np.flatnonzero(~self.suspect)
+        return int(clean[np.abs(clean - frame).argmin()])
+
+
+def full_size_sector(frames: Frames, box: Box, modality: str = "") -> np.ndarray:
+    """The (rows, columns) sector of `screen`, for work that exports no frame."""
+    return screen(frames, box, modality).sector
+
+
+def screen(frames: Frames, box: Box, modality: str = "", shown: int | None = None) -> Screening:
+    """The sector within `box`, and the text over it. MR has neither.
+
+    If only the frame `shown` is to be exported whole, brief text is sought only round it, and the rest are suspect.
     """
     mask = np.zeros(frames[0].shape[:2], bool)
     if modality == "MR":
-        return ~mask
-    pictures = _Pictures(frames, box, _round_about(shown, len(frames)))
+        return Screening(~mask, np.zeros(len(frames), bool))
+    searched = _round_about(shown, len(frames))
+    pictures = _Pictures(frames, box, searched)
     sector = _scanned(pictures.sample, pictures.is_dithered)
-    mask[box.slices] = sector & ~_drawn_over(pictures, sector)
-    if not mask.any():
+    sector &= ~_steady_text(pictures, sector)
+    suspect = np.ones(len(frames), bool)
+    blank, suspect[searched] = _brief_text(pictures, sector)
+    mask[box.slices] = sector & ~blank
+    if not mask.any() or suspect.all():
         raise InputError(_("The frames show text, but no echoes. Choose a clip of B-mode images."))
-    return mask
+    return Screening(mask, suspect)
 
 
 class _Pictures:
@@ -123,6 +150,16 @@ class _Pictures:
     def white(self, index: int) -> np.ndarray:
         return self._in_bytes(b_mode(self.searched[index][self.box.slices]))
 
+    @cached_property
+    def colour_box(self) -> np.ndarray:
+        """A mask round the colour that shows in most frames: the outline of a Doppler box."""
+        times = sum((self.chroma(frame) > VIVID / 2).view(np.uint8) for frame in self.sampled)
+        return _morph(times > len(self.sampled) / 2, cv2.MORPH_DILATE, 3)
+
+    def vivid(self, index: int) -> np.ndarray:
+        """A mask of the colour in a frame, and of the edges that it makes."""
+        return _morph(self.chroma(self.searched[index]) > VIVID / 2, cv2.MORPH_DILATE, COLOUR_EDGE)
+
     def chroma(self, frame: np.ndarray) -> np.ndarray:
         picture = frame[self.box.slices]
         return cv2.subtract(self._in_bytes(grey(picture)), self._in_bytes(b_mode(picture)))
@@ -136,25 +173,41 @@ def _round_about(shown: int | None, count: int) -> range:
     return range(first, first + FULL_SAMPLES)
 
 
-def _drawn_over(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
-    """A mask of the text and traces. Each test finds what the others cannot."""
+def _steady_text(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
+    """A mask of the text and traces that last. Each test finds what the others cannot."""
     sample = pictures.sample
     count = len(pictures.searched)
     drawn = lettering(moments(sample)[0], sector)
-    traces = traces_over(sample, pictures.grey, count, sector, _background(reduce(cv2.max, sample)))
-    drawn |= traces
+    drawn |= traces_over(sample, pictures.grey, count, sector, _background(reduce(cv2.max, sample)))
     if pictures.has_colour:  # coloured text may be as light as the tissue under it
         drawn |= lettering(reduce(cv2.min, map(pictures.chroma, pictures.sampled)), sector, FAINT_COLOUR)
     inside = interior(sample, sector)
     if count > 1 and inside.any():
-        evidence = persistent_ink(sample, inside, dither.LEFT_OVER * pictures.is_dithered)
-        drawn |= boxes_round_writing(evidence)
-        inside &= eroded(~traces & ~steady_marks(sample, evidence), CELL)
-        drawn |= passing_ink(pictures.white, count, inside & ~drawn)
-        drawn |= switched_lines(pictures.white, count, sector, drawn)
-        if pictures.has_colour:
-            drawn |= passing_lettering(pictures.grey, count, inside & ~drawn)
+        drawn |= boxes_round_writing(persistent_ink(sample, inside, dither.LEFT_OVER * pictures.is_dithered))
     return drawn
+
+
+def _brief_text(pictures: _Pictures, sector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the text that comes and goes, and a (searched frames,) one of those that may show more of it."""
+    count = len(pictures.searched)
+    inside = eroded(sector, 1)
+    if count < 2 or min(inside.shape) < 2 * sharpness.CELL_WIDTH or not inside.any():
+        return np.zeros_like(sector), np.zeros(count, bool)
+    noise = dither.NOISE if pictures.is_dithered else sharpness.NOISE
+    ignored = pictures.vivid if pictures.has_colour else None  # colour Doppler comes and goes as sharply as ink
+    blank, suspect = passing_text(sharpness.Sharpness(pictures.white, count, inside, noise, ignored), sector.shape)
+    if pictures.has_colour:
+        for index in range(count):
+            blank |= _lettering_in_colour(pictures, index, sector)
+    return blank, suspect
+
+
+def _lettering_in_colour(pictures: _Pictures, index: int, sector: np.ndarray) -> np.ndarray:
+    """A mask of the rows of letters in one frame that are coloured, or white over Doppler's colours."""
+    chroma = pictures.chroma(pictures.searched[index]) * (sector & ~pictures.colour_box)
+    jets = _morph(_morph(chroma > VIVID / 2, cv2.MORPH_OPEN, COLOUR_EDGE), cv2.MORPH_DILATE, 2 * COLOUR_EDGE + 1)
+    white_over_jets = jets & (chroma < VIVID / 2) & (pictures.white(index) > WHITE_INK)
+    return lettering(np.where(jets, np.uint8(255) * white_over_jets, chroma), sector)
 
 
 def _scanned(sample: list[np.ndarray], is_dithered: bool) -> np.ndarray:
@@ -165,11 +218,15 @@ def _scanned(sample: list[np.ndarray], is_dithered: bool) -> np.ndarray:
     black = _background(highest)
     changes = highest - reduce(cv2.min, sample) > NOISE
     if is_dithered:
+        graphics = _morph(fine_lines(cv2.convertScaleAbs(moments(sample)[0])), cv2.MORPH_DILATE, line + dither.CELL)
+        graphics[round(TRACES_BELOW * len(graphics)) :] = True
         # Dim echoes are scattered dots until they are smoothed. That would join up still text too, and widens lines.
         sample = [np.where(changes, cv2.blur(frame, (dither.CELL, 1)), frame) for frame in sample]
         line += dither.CELL
     filled = reduce(cv2.max, (cv2.erode(frame, np.ones((line, line), np.uint8)) for frame in sample))
     areas = _morph(filled > black + NOISE, cv2.MORPH_DILATE, line)
+    if is_dithered:  # a logo or a trace still fills out, but with less than an echo's width
+        areas &= _morph(areas, cv2.MORPH_OPEN, 3 * line) | ~graphics
     if not areas.any():
         return np.ones(areas.shape, bool)
     usually_black = sum((frame <= black + BRIGHT // 4).view(np.uint8) for frame in sample) > len(sample) / 2

@@ -47,7 +47,6 @@ DEEP_PERCENTILE = 92
 SKIN = 1e3  # a persistence above any
 LEAST_DIVISOR = 1e-3
 LEAST_SCORE = 1e-6
-STEADY = 0.35  # the least detail of a third of the clip, over the most
 DAMPED = 0.55  # of the level for the change, from which it supports what is upright
 
 
@@ -128,15 +127,6 @@ def persistent_ink(sample: Sequence[np.ndarray], inside: np.ndarray, least_detai
     trust = np.where(inside, score / if_moving, 1)
     score *= np.minimum(anisotropy / LAYERED, 1) ** 2 / strictness
     return Evidence(score, strokes, trust, inside, mean, variance)
-
-
-def steady_marks(sample: Sequence[np.ndarray], evidence: Evidence) -> np.ndarray:
-    """A (rows, columns) mask of ink that shows in every third of the clip, such as a tick."""
-    parts = np.array_split(range(len(sample)), min(3, len(sample)))
-    thirds = [moments(sample[index] for index in part)[0] for part in parts]
-    details = [np.abs(cv2.sepFilter2D(mean, -1, THIRD_DIFFERENCE, ALONG_STEM)) for mean in thirds]
-    is_steady = pooled(reduce(cv2.min, details)) > STEADY * pooled(reduce(cv2.max, details))
-    return np.asarray(is_steady & (evidence.score > STILL))
 
 
 def _median(values: np.ndarray, mask: np.ndarray) -> float:

@@ -44,10 +44,10 @@ def traces_over(
             continue
         is_lasting = ink[:, *box.slices].any((1, 2)).mean() > LASTING
         if box in running and is_lasting:
-            crossed = np.mean([_fine_lines(frame[rows]).any(0) for frame in sample], 0) > ALWAYS
-            drawn = reduce(np.logical_or, (_fine_lines(picture(index)[rows]) for index in range(count)))
+            crossed = np.mean([fine_lines(frame[rows]).any(0) for frame in sample], 0) > ALWAYS
+            drawn = reduce(np.logical_or, (fine_lines(picture(index)[rows]) for index in range(count)))
         elif box.top > LOWEST_PART * len(sector):
-            drawn = _fine_lines(reduce(cv2.min, sample)[rows])
+            drawn = fine_lines(reduce(cv2.min, sample)[rows])
             crossed = drawn.any(0)
         else:
             continue
@@ -58,7 +58,8 @@ def traces_over(
     return blank
 
 
-def _fine_lines(picture: np.ndarray) -> np.ndarray:
+def fine_lines(picture: np.ndarray) -> np.ndarray:
+    """A mask of the bright, thin strokes in (rows, columns) bytes: a top-hat."""
     return np.asarray(cv2.morphologyEx(picture, cv2.MORPH_TOPHAT, np.ones((LINE, LINE), np.uint8)) > INK)
 
 

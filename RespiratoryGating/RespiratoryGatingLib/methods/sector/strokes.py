@@ -23,6 +23,7 @@ CURVE_COHERENCE = 0.72
 TICK_COHERENCE = 0.82  # of a short upright line on its own
 LIKELY = 0.56  # of the level of ink, which will do in a line that is certain
 LEAST_ENERGY = 1e-6
+LINE_ENDS = 4  # its heights, to either side: the last letters may lie on the sector's rim, or on their own grey
 WORD_GAP = 2  # heights of the line
 
 
@@ -81,7 +82,7 @@ def _is_writing(ink: np.ndarray, picture: np.ndarray) -> bool:
     width, height = cv2.boundingRect(ink.view(np.uint8))[2:]
     if ink.sum() < FEWEST_PIXELS or height < SHORTEST_LETTER - 2 * (width > WINDOW[0]):
         return False
-    if width <= LINE_WIDTH and _coherence(picture, ink) > TICK_COHERENCE:
+    if width <= LINE_WIDTH and (height > 2 * LINE_WIDTH or _coherence(picture, ink) > TICK_COHERENCE):
         return False
     return max(width, height) <= LONGEST_LETTER or _coherence(picture, ink) < CURVE_COHERENCE
 
@@ -108,7 +109,7 @@ def _whole_line(evidence: Evidence, left: int, top: int, width: int, height: int
     if np.ptp(columns) > 2 * gap or width > gap:
         left = columns[0]
         width = len(columns)
-        sideways = 3 + 3 * height // 2
+        sideways = 3 + LINE_ENDS * height
         upwards = 5 + min(height, LONGEST_LETTER) // 3
     else:
         sideways = 4 + height // 3

@@ -111,6 +111,7 @@ def reconstruct(
         batches: list[np.ndarray], bins: int, model: Deformation | None, part: Progress
     ) -> tuple[Compound, list[Compound]]:
         """The volume of all the batches, and those of the first `bins` of them."""
+        batches = [batch[~exam.screening.suspect[batch]] for batch in batches]
         total = paster.canvas()
         lock = Lock()
         parts = part.side_by_side([len(batch) for batch in batches])

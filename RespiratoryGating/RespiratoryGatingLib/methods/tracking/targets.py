@@ -205,6 +205,7 @@ def _stabilised(exam: Examination, path: Trajectory, first: int, progress: Progr
     sector = exam.sector
 
     def steady(index: int) -> np.ndarray:
+        index = exam.screening.stand_in(index)
         frame = exam.frames[index]
         frame = frame if frame.dtype in (np.uint8, np.uint16) else np.nan_to_num(frame.astype(np.float32))
         if np.isnan(shifts[index, 0]):
