@@ -92,6 +92,16 @@ def test_for_one_picture_only_the_frames_round_it_are_searched(cine, shown):
     assert 0 < abs(screening.stand_in(shown) - shown) < 8 and screening.suspect[(shown + 50) % 100]
 
 
+@pytest.mark.parametrize("gain", [0, 0.3])
+def test_a_lifted_probe_is_no_text_and_a_page_of_text_is(frames, gain):
+    lifted = [(frame * gain).astype(np.uint8) for frame in frames[:16]] + frames[16:]
+    screening = screen(lifted, Box.within(frames[0]))
+    assert screening.sector[sector_of(frames)].mean() > 0.99 and not screening.suspect.any()
+    page = np.max([ink(SHAPE, "DOE JANE 1961-02-03", "DejaVuSans", 12, (240, row)) for row in range(130, 300, 13)], 0)
+    lifted[22:24] = burn(lifted[22:24], page)
+    assert is_hidden(lifted, page, np.s_[22:24])
+
+
 def test_a_label_that_is_dragged_or_blinks_is_blanked_and_its_frames_stay(frames):
     dragged = [ink(SHAPE, "DOE JANE", "DejaVuSans", 14, (200 + 3 * n, 200 + 2 * n)) for n in range(len(frames))]
     blinking = [dragged[0] * (n % 6 < 3) for n in range(len(frames))]

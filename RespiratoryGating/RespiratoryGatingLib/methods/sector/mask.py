@@ -174,16 +174,20 @@ def _round_about(shown: int | None, count: int) -> range:
 
 
 def _steady_text(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
-    """A mask of the text and traces that last. Each test finds what the others cannot."""
+    """A mask of the text and traces that last through the clip."""
     sample = pictures.sample
-    count = len(pictures.searched)
-    drawn = lettering(moments(sample)[0], sector)
-    drawn |= traces_over(sample, pictures.grey, count, sector, _background(reduce(cv2.max, sample)))
+    drawn = _lasting_text(sample, sector, pictures.is_dithered)
+    drawn |= traces_over(sample, pictures.grey, len(pictures.searched), sector, _background(reduce(cv2.max, sample)))
     if pictures.has_colour:  # coloured text may be as light as the tissue under it
         drawn |= lettering(reduce(cv2.min, map(pictures.chroma, pictures.sampled)), sector, FAINT_COLOUR)
-    inside = interior(sample, sector)
-    if count > 1 and inside.any():
-        drawn |= boxes_round_writing(persistent_ink(sample, inside, dither.LEFT_OVER * pictures.is_dithered))
+    return drawn
+
+
+def _lasting_text(sample: list[np.ndarray], sector: np.ndarray, is_dithered: bool) -> np.ndarray:
+    """A mask of the text in all of some grey frames. Each test finds what the other cannot."""
+    drawn = lettering(moments(sample)[0], sector)
+    if len(sample) > 1 and (inside := interior(sample, sector)).any():
+        drawn |= boxes_round_writing(persistent_ink(sample, inside, dither.LEFT_OVER * is_dithered))
     return drawn
 
 
@@ -195,7 +199,14 @@ def _brief_text(pictures: _Pictures, sector: np.ndarray) -> tuple[np.ndarray, np
         return np.zeros_like(sector), np.zeros(count, bool)
     noise = dither.NOISE if pictures.is_dithered else sharpness.NOISE
     ignored = pictures.vivid if pictures.has_colour else None  # colour Doppler comes and goes as sharply as ink
-    blank, suspect = passing_text(sharpness.Sharpness(pictures.white, count, inside, noise, ignored), sector.shape)
+    evidence = sharpness.Sharpness(pictures.white, count, inside, noise, ignored)
+
+    def text_in(frames: range) -> np.ndarray:
+        indices = [frames[index] for index in spread_out(len(frames), FULL_SAMPLES)]
+        sample = [pictures.white(index) * (~ignored(index) if ignored else True) for index in indices]
+        return _lasting_text(sample, sector, pictures.is_dithered)
+
+    blank, suspect = passing_text(evidence, text_in, sector.shape)
     if pictures.has_colour:
         for index in range(count):
             blank |= _lettering_in_colour(pictures, index, sector)

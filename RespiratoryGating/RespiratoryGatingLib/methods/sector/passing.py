@@ -7,8 +7,9 @@ where a valve's rises, falls and comes again. So a place is suspect by
     score + ABRUPT_WEIGHT · (sharpness while it shows − just before and after) − RECURRING_WEIGHT · most at other times
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -30,6 +31,7 @@ SUSPECT = 1.38
 ABRUPT_WEIGHT = 1.5
 RECURRING_WEIGHT = 0.7
 LEAST_ABRUPT = 0.7  # of its sharpness, which it must gain and lose between two frames
+SWITCHED = 0.6  # of its peak, likewise, at one end. A wire in a water bath is as sharp as ink, but fades in
 AS_SHARP = 0.8  # of its sharpness: what is not plain, and comes again so, is a valve
 USUAL_PERCENTILE = 35  # over time, of each frame's highest score
 MOST_USUAL = 0.8  # in a clip so noisy that this is passed, the scores are scaled down to it
@@ -38,6 +40,8 @@ FEWEST_FRAMES = 8  # to tell faint text from what is usual
 STILL_SHOWN = 0.45  # of the text's sharpness, which the frames before and after must keep to count as showing it
 STILL_SHOWN_RANGE = (0.08, 0.2)  # of that sharpness: above noise, and below what faint text has
 REACH = 64  # frames to either side, through which text is followed from each frame that it is found in
+LONGEST_BRIEF = 12  # frames
+SAME_RUN = 0.7  # the overlap from which two runs of frames are examined as one
 MOST_LEFT_OUT = 1 / 3  # of the frames; text that shows in more is blanked instead, from side to side
 WORD_GAP = 7  # cells
 ROOM = 2  # cells round the text, for its tails and a codec's ringing
@@ -45,26 +49,56 @@ ROOM = 2  # cells round the text, for its tails and a codec's ringing
 
 @dataclass(frozen=True)
 class _Sighting:
-    frames: range
+    frame: int
+    frames: range  # round that, in which it shows
     rows: slice  # pixels
     columns: slice
     is_plain: bool
+    is_switched: bool  # on or off between two frames
 
 
-def passing_text(sharpness: Sharpness, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """A mask of rectangles to blank, of this (rows, columns) `shape`; and a (frames,) one of those to leave out."""
-    sightings = list(_sightings(sharpness))
-    seen_in = {frame for each in sightings for frame in each.frames}
-    most = MOST_LEFT_OUT * sharpness.count
+def passing_text(
+    sharpness: Sharpness, text_in: Callable[[range], np.ndarray], shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of rectangles to blank, of this (rows, columns) `shape`; and a (frames,) one of those to leave out.
+
+    text_in: a mask of the text that lasts through some frames, by its shape and persistence. What fades in, stays
+    for long or comes with a cut may be a new scene: a probe put back, or another depth. So it must pass that test too.
+    """
+    text_in = cache(text_in)
+    cuts = sharpness.cuts()
     blank = np.zeros(shape, bool)
+    for frame in cuts:
+        blank |= text_in(range(frame, frame + 1))
+    brief = []
+    lasting: list[range] = []
+    for each in _sightings(sharpness):
+        if len(each.frames) <= LONGEST_BRIEF and each.is_switched:
+            is_new_scene = each.frames[0] in cuts or each.frames[-1] in cuts
+            brief.append(replace(each, is_plain=False) if is_new_scene else each)
+            continue
+        if each.is_plain:  # it may be on the move
+            blank[each.rows] |= text_in(range(each.frame, each.frame + 1))[each.rows]
+        if len(each.frames) <= LONGEST_BRIEF:
+            continue
+        frames = next((run for run in lasting if _overlap(run, each.frames) > SAME_RUN), each.frames)
+        lasting += [frames] * (frames not in lasting)
+        blank[each.rows] |= text_in(frames)[each.rows]
+
+    is_crowded = len({frame for each in brief for frame in each.frames}) > MOST_LEFT_OUT * sharpness.count
     suspect = np.zeros(sharpness.count, bool)
-    for each in sightings:
-        if len(seen_in) > most and (each.is_plain or len(each.frames) > max(most, FEWEST_FRAMES)):
+    for each in brief:
+        if each.is_plain and is_crowded:
             blank[each.rows] = True
         else:
             blank[each.rows, each.columns] |= each.is_plain
             suspect[each.frames] = True  # even so: the line may go on where it is of the tissue's very grey
     return blank, suspect
+
+
+def _overlap(first: range, second: range) -> float:
+    """The Jaccard index."""
+    return len(set(first) & set(second)) / len({*first, *second})
 
 
 def _sightings(sharpness: Sharpness) -> Iterator[_Sighting]:
@@ -85,7 +119,9 @@ def _sightings(sharpness: Sharpness) -> Iterator[_Sighting]:
             course = sharpness.course(around, patch, score[patch] > OUTLINE * peak)
             shown = _boxcar(course, frame - around.start)
             if peak > PLAIN or peak + _like_text(course, shown) > SUSPECT:
-                yield _Sighting(around[shown], *_with_room(patch), bool(peak > PLAIN))
+                steps = np.diff(course[max(0, shown.start - 1) : shown.stop + 1])
+                is_switched = np.abs(steps).max() > SWITCHED * course[shown].max()
+                yield _Sighting(frame, around[shown], *_with_room(patch), bool(peak > PLAIN), bool(is_switched))
 
 
 def _lines(cells: np.ndarray) -> list[tuple[slice, slice]]:
@@ -115,7 +151,7 @@ def _like_text(course: np.ndarray, shown: slice) -> float:
     """What a (frames,) sharpness adds to the score by coming and going at once, and only once."""
     adjacent = [course[frame] for frame in (shown.start - 1, shown.stop) if 0 <= frame < len(course)]
     height = course[shown].mean()
-    abruptness = height - np.mean(adjacent or [np.inf])
+    abruptness = height - np.mean(adjacent or [0])
     recurring = np.r_[course[: max(0, shown.start - 1)], course[shown.stop + 1 :], 0].max()
     if recurring > AS_SHARP * height or abruptness < LEAST_ABRUPT * height:
         return -np.inf

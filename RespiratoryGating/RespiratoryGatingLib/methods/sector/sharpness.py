@@ -45,6 +45,10 @@ HIGH_PERCENTILE = 85  # the switching's is from the median up to here, since tex
 LEAST_INSIDE = 0.5  # of a cell
 LEAST_OF_WINDOW = 0.3  # that counts as inside, so that a window on the rim is not scaled up without end
 COURSE_WINDOW = (7, 3)  # cells across and down: a word
+TALLEST_LINE = 17  # cells
+USUAL_TALL = 0.2  # evidence, beyond which what is taller is a change of scene and is taken off
+CUT = 0.8  # switching
+MOST_CUTS = 16  # bounds the time
 FRAMES_AT_ONCE = 32
 
 Picture = Callable[[int], np.ndarray]
@@ -104,6 +108,18 @@ class Sharpness:
         logarithms = np.log([mean_fine + self._noise, mean_gradient + GRADIENT_NOISE * self._noise])
         return np.asarray(np.rint(STEPS_A_UNIT * logarithms), np.int8)
 
+    def _tall(self, values: np.ndarray) -> np.ndarray:
+        """What of the values is taller than any line of text: their grey-scale opening, within the sector."""
+        column = np.ones((TALLEST_LINE, 1), np.uint8)
+        lowest = cv2.erode(np.where(self.inside, values, np.float32(np.inf)), column)
+        return cv2.dilate(np.where(self.inside, lowest, np.float32(0)), column) * self.inside
+
+    def cuts(self) -> list[int]:
+        """The frames on either side of each step in which much changes: a lifted probe, or a whole page of text."""
+        tall = [self._tall(cv2.blur(step / np.float32(STEPS_A_UNIT), COURSE_WINDOW)).max() for step in self._switching]
+        steps = np.argsort(tall)[::-1][:MOST_CUTS]
+        return [frame for step in steps.tolist() if tall[step] > CUT for frame in (step, step + 1)]
+
     def course(self, frames: range, patch: tuple[slice, slice], cells: np.ndarray) -> np.ndarray:
         """(frames,): the mean sharpness in the windows round a mask of `cells`, which has the shape of the `patch`."""
         weights = np.zeros(self.inside.shape, np.float32)
@@ -139,6 +155,7 @@ class Sharpness:
         def score(frame: int) -> np.ndarray:
             switching = reduce(cv2.max, map(pooled, self._switching[max(frame - 1, 0) : frame + 1]))
             evidence = pooled(self._sharpness[frame]) + SWITCHING_WEIGHT * switching
+            evidence -= np.maximum(self._tall(evidence) - USUAL_TALL, 0)
             beside = np.maximum(evidence[above], evidence[below])
             return np.asarray((evidence - BESIDE_WEIGHT * beside - variation) * inside)
 

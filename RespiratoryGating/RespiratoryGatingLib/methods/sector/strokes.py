@@ -20,7 +20,7 @@ MOVING = 0.6  # a lone letter's variance over that round it, at most, for each u
 FEWEST_PIXELS = 14
 LONGEST_LETTER = 34  # pixels; a longer stroke that runs one way is a curve
 CURVE_COHERENCE = 0.72
-TICK_COHERENCE = 0.82  # of a short upright line on its own
+TICK_COHERENCE = 0.82  # of a short line on its own
 LIKELY = 0.56  # of the level of ink, which will do in a line that is certain
 LEAST_ENERGY = 1e-6
 LINE_ENDS = 4  # its heights, to either side: the last letters may lie on the sector's rim, or on their own grey
@@ -82,7 +82,10 @@ def _is_writing(ink: np.ndarray, picture: np.ndarray) -> bool:
     width, height = cv2.boundingRect(ink.view(np.uint8))[2:]
     if ink.sum() < FEWEST_PIXELS or height < SHORTEST_LETTER - 2 * (width > WINDOW[0]):
         return False
-    if width <= LINE_WIDTH and (height > 2 * LINE_WIDTH or _coherence(picture, ink) > TICK_COHERENCE):
+    if width <= LINE_WIDTH and height > 2 * LINE_WIDTH:
+        return False
+    is_thin = width <= LINE_WIDTH or height <= LINE_WIDTH + 1  # a tick, or the top of a Doppler box
+    if is_thin and _coherence(picture, ink) > TICK_COHERENCE:
         return False
     return max(width, height) <= LONGEST_LETTER or _coherence(picture, ink) < CURVE_COHERENCE
 
