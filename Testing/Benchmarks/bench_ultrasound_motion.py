@@ -15,6 +15,7 @@ from bench_ultrasound_accuracy import TROUBLES, amplitude_of, capsule_distance, 
 from harness import PHANTOM, REAL, SEMI_SIMULATED, Row, command_line
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.job import SILENT
+from OrganMotionLib.methods.timeline import runs
 from OrganMotionLib.scene import host
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
@@ -74,17 +75,18 @@ def measure_what_is_not_breathing():
 
 
 def measure_breathing_beside_other_motion():
-    for group, (event, target) in enumerate((("heartbeat", 0.98), ("hold", 0.98), ("slide", 0.95))):
-        folders = [ultrasound_case(170 + 7 * group + n, "--width", 320, "--event", event) for n in range(7)]
-        outcomes, r = [], []
+    for event, first, count, target in (("heartbeat", 170, 7, 0.98), ("hold", 320, 14, 0.98), ("slide", 184, 7, 0.95)):
+        folders = [ultrasound_case(first + n, "--width", 320, "--event", event) for n in range(count)]
+        outcomes, accepted, r = [], [], []
         for folder in folders:
             with suppress(InputError):
                 outcomes.append(find_breathing([frames_of(folder)], BreathingOptions()))
+                accepted.append(folder)
                 r.append(signed_r(outcomes[-1].gating.breathing.amplitude, folder))
         refused = len(folders) - len(outcomes)
         measured = f"worst {min(r):.4f}, mean {np.mean(r):.4f}" + f"; {refused} refused" * bool(refused)
         met = min(r) >= target and not refused
-        yield Row(f"Signed r with `{event}`, 7 cines", SEMI_SIMULATED, measured, f"≥ {target}", met)
+        yield Row(f"Signed r with `{event}`, {count} cines", SEMI_SIMULATED, measured, f"≥ {target}", met)
         signals = [each.figures.signal for each in outcomes]
         if event == "heartbeat":
             found = sum(abs((each.beats_per_minute or 0) - 54) < 2 for each in signals)
@@ -93,10 +95,16 @@ def measure_breathing_beside_other_motion():
             found = sum(each.beats_per_minute is not None for each in signals)
             yield Row("Heartbeats reported in them, which have none", SEMI_SIMULATED, str(found), "0", not found)
         if event == "hold":
-            found = sum(
-                any(9.5 < hold.duration_s < 12 and hold.amplitude > 0.3 for hold in each.holds) for each in signals
-            )
-            yield Row("Their hold of 10 s, reported", SEMI_SIMULATED, f"{found} of 7", "all", found == 7)
+            found = sum(map(reports_the_hold, signals, accepted))
+            yield Row("Their hold of 10 s, reported", SEMI_SIMULATED, f"{found} of {count}", "all", found == count)
+
+
+def reports_the_hold(signal, folder):
+    """One hold covers 95% of the time in which the truth stands, and no more than 0.3 of a breath's motion."""
+    times, truth = np.loadtxt(folder / "truth.csv", delimiter=",", skiprows=1).T[:2]
+    stands = max(runs(truth), key=lambda run: run.stop - run.start)
+    spans = [np.abs(times - hold.start_s - hold.duration_s / 2) <= hold.duration_s / 2 + 1e-6 for hold in signal.holds]
+    return any(span[stands].mean() >= 0.95 and np.ptp(truth[span]) <= 0.3 for span in spans)
 
 
 def measure_inhale():

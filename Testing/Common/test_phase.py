@@ -103,3 +103,34 @@ def test_a_breath_of_two_frames_is_irregular():
     signal = breaths(times)
     signal[41:45] = 0.2, 0, 1, -0.1
     assert (analysed(signal, times).bin[42:44] == -1).all()
+
+
+def held(times, start, length, period=4.0):
+    """Breaths from end-exhale at 0 s, which stand still from `start`."""
+    return breaths(np.minimum(times, np.maximum(start, times - length)), period, 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_hold_beside_a_single_breath_is_reported_and_no_part_of_the_rate(seed):
+    rng = np.random.default_rng(seed)
+    period, length = rng.uniform(4, 7), rng.uniform(9, 20)
+    times = np.arange(-0.3 * period, 2.3 * period + length, 0.1)
+    found = analysed(held(times, 1.5 * period, length, period) + rng.normal(0, 0.005, len(times)), times)
+    (hold,) = found.holds
+    assert times[hold][[0, -1]] == pytest.approx([1.5 * period, 1.5 * period + length], abs=0.7)
+    assert found.breaths_per_minute == pytest.approx(60 / period, rel=0.1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_breath_beside_an_apnoea_that_drifts_to_the_clips_end_is_a_breath(order, sign):
+    times = np.arange(-1.5, 24, 0.1)
+    signal = sign * (held(times, 4, 99) - 0.012 * np.maximum(times - 4, 0))
+    found = analysed(signal[::order], times)
+    (hold,) = found.holds
+    assert np.ptp(times[hold]) == pytest.approx(20, abs=1)
+    assert found.breaths_per_minute == pytest.approx(15, rel=0.15)
+
+
+def test_the_pauses_of_slow_breathing_are_no_holds():
+    assert not analysed(breaths(TIMES, 11)).holds

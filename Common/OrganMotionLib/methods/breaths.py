@@ -3,7 +3,9 @@
 Turns are the extrema of the smoothed signal whose prominence is a set share of its range.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from scipy import fft
@@ -34,7 +36,7 @@ FEWEST_REPEATS = 4  # of a lag, within the clip
 LONGEST_LONE_BREATH_S = 12.0
 LONE_RETURN = 0.35  # of the range, within which a lone breath ends where it began
 
-# A hold lasts longer than any pause of a usual breath, within a narrow band of depth.
+# A rest stays within a narrow band of depth. It is a hold if it lasts longer than a usual breath.
 SHORTEST_HOLD_S = 4.0
 SHORTEST_HOLD_BREATHS = 1.0
 HOLD_BAND = 0.12  # of a usual breath's depth
@@ -58,7 +60,8 @@ class Turns:
     peaks: np.ndarray
     troughs: np.ndarray
     smooth: np.ndarray
-    period: float  # the median, in seconds; NaN without a whole breath
+    period: float  # the median of the breaths without a hold, in seconds; NaN without a whole breath
+    holds: list[slice] = field(default_factory=list)  # the frames of each held breath or apnoea, at any depth
 
     @property
     def in_order(self) -> np.ndarray:
@@ -108,22 +111,29 @@ def _autocorrelation_period(signal: np.ndarray, timeline: Timeline) -> float:
 
 
 def _turns(smooth: np.ndarray, timeline: Timeline) -> Turns:
-    smallest = SMALLEST_BREATH * np.ptp(np.percentile(smooth, [5, 95]))
-    peaks, troughs, periods = (list[np.ndarray]() for _ in range(3))
+    depth = np.ptp(np.percentile(smooth, [5, 95]))
+    rests = _rests(smooth, HOLD_BAND * depth, timeline)
+    peaks, troughs = (list[np.ndarray]() for _ in range(2))
     for clip in timeline.clips:
-        for found, frames in zip((peaks, troughs), _clip_turns(smooth[clip], smallest), strict=True):
-            found.append(frames + clip.start)
-            periods.append(np.diff(timeline.times[clip][frames]))
-    whole = np.concatenate(periods)
-    if not len(whole) and len(timeline.clips) == 1 and (lone := _lone_breath(smooth, peaks[0], troughs[0], timeline)):
+        tops, bottoms = (clip.start + frames for frames in _clip_turns(smooth[clip], SMALLEST_BREATH * depth))
+        own_rests = [rest for rest in rests if clip.start <= rest.start < clip.stop]
+        for frame, rise in _turns_into_rests(smooth, np.r_[tops, bottoms], own_rests):
+            if rise > SMALLEST_BREATH * depth:
+                tops = np.union1d(tops, frame)
+            elif rise < -SMALLEST_BREATH * depth:
+                bottoms = np.union1d(bottoms, frame)
+        peaks.append(tops)
+        troughs.append(bottoms)
+    breaths = [slice(start, end) for frames in (*peaks, *troughs) for start, end in pairwise(frames)]
+    if not breaths and len(timeline.clips) == 1 and (lone := _lone_breath(smooth, peaks[0], troughs[0], timeline)):
         return lone
-    # An apnoea is no breath, and in a short clip it would be the median one.
-    period = (
-        float(np.median(whole[whole < APNOEA_PERIODS * np.percentile(whole, 25, method="lower")]))
-        if len(whole)
-        else np.nan
-    )
-    return Turns(np.concatenate(peaks), np.concatenate(troughs), smooth, period)
+    if not breaths:
+        return Turns(np.concatenate(peaks), np.concatenate(troughs), smooth, np.nan)
+    holds = _holds(rests, breaths, timeline)
+    lengths = unheld_lengths(breaths, holds, timeline)
+    # An apnoea that drifts is no hold. But it is no breath either, and in a short clip it would be the median one.
+    period = np.median(lengths[lengths < APNOEA_PERIODS * np.percentile(lengths, 25, method="lower")])
+    return Turns(np.concatenate(peaks), np.concatenate(troughs), smooth, float(period), holds)
 
 
 def _lone_breath(smooth: np.ndarray, peaks: np.ndarray, troughs: np.ndarray, timeline: Timeline) -> Turns | None:
@@ -158,17 +168,57 @@ def _clip_turns(values: np.ndarray, smallest: float) -> tuple[np.ndarray, np.nda
     return tops(values), tops(-values)
 
 
-def find_holds(amplitude: np.ndarray, period: float, timeline: Timeline) -> list[slice]:
-    """The frames of each held breath or apnoea, at any depth. amplitude: (frame,), about 1 deep. period: s."""
-    width = 2 * round(max(SHORTEST_HOLD_S, SHORTEST_HOLD_BREATHS * period) / timeline.interval / 2) + 1
-    smooth = timeline.smooth(amplitude, MOST_SMOOTHING_S)
-    holds = []
+def _turns_into_rests(smooth: np.ndarray, turns: np.ndarray, rests: list[slice]) -> Iterator[tuple[int, float]]:
+    """A clip may end, or begin, in a rest with no breath beyond it. The breath then turns where it comes to a stop.
+
+    turns: (turn,), the clip's others. Yields such a frame, and its height above the turn next to it.
+    """
+    if not len(turns):
+        return
+    before = [(np.r_[rest][::-1], turns.min()) for rest in rests if rest.stop <= turns.min()]
+    after = [(np.r_[rest], turns.max()) for rest in rests if rest.start > turns.max()]
+    for frames, neighbour in before[-1:] + after[:1]:
+        speeds = np.abs(np.diff(smooth[frames]))
+        stop = int(frames[np.argmax(speeds <= speeds.mean())])
+        stroke = np.arange(min(neighbour, stop), max(neighbour, stop) + 1)
+        rises = smooth[stroke] - smooth[neighbour]
+        furthest = np.abs(rises).argmax()
+        yield stroke[furthest], rises[furthest]
+
+
+def _rests(smooth: np.ndarray, band: float, timeline: Timeline) -> list[slice]:
+    """The stretches in which a signal, (frame,), stays within `band` for as long as the shortest hold."""
+    width = 2 * round(SHORTEST_HOLD_S / timeline.interval / 2) + 1
+    smooth = timeline.smooth(smooth, MOST_SMOOTHING_S)
+    rests = []
     for clip in timeline.clips:
         spread = maximum_filter1d(smooth[clip], width) - minimum_filter1d(smooth[clip], width)
         spread[: width // 2] = spread[len(spread) - width // 2 :] = np.inf
-        held = maximum_filter1d(spread < HOLD_BAND, width)
-        holds += [slice(clip.start + run.start, clip.start + run.stop) for run in runs(held) if held[run.start]]
-    return holds
+        is_still = maximum_filter1d(spread < band, width)
+        rests += [slice(clip.start + run.start, clip.start + run.stop) for run in runs(is_still) if is_still[run.start]]
+    return rests
+
+
+def _holds(rests: list[slice], breaths: list[slice], timeline: Timeline) -> list[slice]:
+    """The rests that outlast a usual breath. That is one without a rest, or else what a breath has beside its rest."""
+    lengths, resting = _lengths(breaths, rests, timeline)
+    usual = np.median(lengths[resting == 0] if 0 in resting else lengths - resting)
+    return [rest for rest in rests if np.ptp(timeline.times[rest]) >= SHORTEST_HOLD_BREATHS * usual]
+
+
+def unheld_lengths(breaths: list[slice], holds: list[slice], timeline: Timeline) -> np.ndarray:
+    """Seconds from turn to turn, of the breaths that have no part in a hold, or of all if each has."""
+    lengths, held = _lengths(breaths, holds, timeline)
+    return lengths[held == 0] if 0 in held else lengths
+
+
+def _lengths(breaths: list[slice], rests: list[slice], timeline: Timeline) -> tuple[np.ndarray, np.ndarray]:
+    """(breath,) each, in seconds: its length, and how much of that lies in the rests."""
+    is_still = np.zeros(len(timeline), bool)
+    for rest in rests:
+        is_still[rest] = True
+    lengths = [timeline.times[breath.stop] - timeline.times[breath.start] for breath in breaths]
+    return np.array(lengths), timeline.interval * np.array([is_still[breath].sum() for breath in breaths])
 
 
 def inhale_evidence(signal: np.ndarray, turns: Turns, timeline: Timeline) -> float:

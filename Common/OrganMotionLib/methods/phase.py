@@ -3,12 +3,12 @@
 amplitude = (signal − median trough) / (median peak − median trough). Phase is linear in time between end-exhales.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
 
-from OrganMotionLib.methods.breaths import NoBreathing, Turns, find_holds, find_turns
+from OrganMotionLib.methods.breaths import NoBreathing, Turns, find_turns, unheld_lengths
 from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.options import BinningOptions
 
@@ -37,6 +37,7 @@ class Breathing:
     end_exhale: np.ndarray
     breaths_per_minute: float
     irregular_breaths: int
+    holds: list[slice] = field(default_factory=list)  # the frames of each held breath or apnoea
 
 
 def analyse(
@@ -62,7 +63,9 @@ def analyse(
     if unusable is not None:
         rejected |= unusable
     bins = np.where(rejected, REJECTED, equal_width_bins(amplitude, phase, options))
-    return Breathing(timeline.times, amplitude, phase, bins, turns.peaks, turns.troughs, rate, len(irregular))
+    return Breathing(
+        timeline.times, amplitude, phase, bins, turns.peaks, turns.troughs, rate, len(irregular), turns.holds
+    )
 
 
 def _within(frames: np.ndarray, clip: slice) -> np.ndarray:
@@ -71,15 +74,13 @@ def _within(frames: np.ndarray, clip: slice) -> np.ndarray:
 
 def _mean_rate(turns: Turns, timeline: Timeline) -> float:
     """Of the breaths that hold no hold, if there are any."""
-    depth = np.median(turns.smooth[turns.peaks]) - np.median(turns.smooth[turns.troughs])
-    holds = find_holds(turns.smooth / depth, turns.period, timeline)
     breaths = [
-        (timeline.times[end] - timeline.times[start], any(start < hold.stop and hold.start < end for hold in holds))
+        slice(start, end)
         for clip in timeline.clips
         for frames in (turns.peaks, turns.troughs)
         for start, end in pairwise(_within(frames, clip))
     ]
-    return float(60 / np.mean([period for period, is_held in breaths if not is_held] or np.transpose(breaths)[0]))
+    return float(60 / unheld_lengths(breaths, turns.holds, timeline).mean())
 
 
 def _around_apnoeas(turns: Turns, timeline: Timeline) -> Turns:

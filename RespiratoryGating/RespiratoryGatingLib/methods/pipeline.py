@@ -9,7 +9,7 @@ import numpy as np
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.job import SILENT, Progress
-from OrganMotionLib.methods.breaths import NoBreathing, find_holds
+from OrganMotionLib.methods.breaths import NoBreathing
 from OrganMotionLib.methods.matching import breath_figures
 from OrganMotionLib.methods.traces import Trace
 from RespiratoryGatingLib.figures import GatingFigures, Hold, PoseFigures, SignalFigures, VolumeFigures
@@ -229,7 +229,7 @@ def _add_gating(outcome: Outcome, seen: Observation, gating: Gating, options: Br
     elapsed = seen.timeline.times - seen.timeline.times[0]
     holds = [
         Hold(start_s=elapsed[part.start], duration_s=np.ptp(elapsed[part]), amplitude=np.median(amplitude[part]))
-        for part in find_holds(amplitude, 60 / gating.breathing.breaths_per_minute, seen.timeline)
+        for part in gating.breathing.holds
         if not seen.unusable[part].any()
     ]
     side = None if signal.direction is None else side_of(-signal.direction if options.flip else signal.direction)

@@ -16,7 +16,8 @@ HEART_IN_VIEW = 0.4  # RMS pixels
 MIN_BREATH = 0.35  # of the probe's slide; less may be what steadying has left of it
 MAX_FROM_SLIDE = 0.8  # of the variance
 MIN_WALL_PIXELS = 120  # a wall under four pixels thick shows that it slides, but not how far
-MIN_IN_PLANE = 0.33  # of the change in steadied frames; breathing explains over half
+# Of the change between frames, breathing within the plane explains over half, at 45° to it 0.4, and across it 0.2.
+MIN_IN_PLANE_SHARE = 0.33
 QUICK_S = 2.0  # a period that could be a beat or two
 QUICK_IN_PLANE = 0.45  # such a rhythm has to explain more
 MIN_UNIFORMITY = 0.45  # of the motion pattern: breathing gives over 0.55, and a fanned probe about 0.3 at most
@@ -42,7 +43,7 @@ def other_cause(seen: Observation, swing: np.ndarray, period: float, from_motion
         ).format(rate=rate)
     if seen.slide_size and seen.wall and seen.wall.mask.sum() < MIN_WALL_PIXELS:
         return _("the probe slides, and these frames are too small to take that out. {way_out}").format(way_out=WAY_OUT)
-    if from_motion and seen.slide_size and seen.track.in_plane_share < MIN_IN_PLANE:
+    if from_motion and seen.slide_size and seen.track.in_plane_share < MIN_IN_PLANE_SHARE:
         return _(
             "the body wall moves, and no organ moves as one beside it, so it is the probe or a heartbeat. {way_out}"
         ).format(way_out=WAY_OUT)
@@ -69,7 +70,7 @@ def _heart_rate(seen: Observation, size: float, period: float, from_motion: bool
     if fast.per_minute >= SLOWEST_PER_MINUTE and fast.is_local:
         is_the_signal = 60 / period >= SLOWEST_PER_MINUTE and (from_motion or fast.could_be_heart)
         is_heart = fast.size > HEART_IN_VIEW or (from_motion and fast.could_be_heart)
-        is_most = fast.size > MAX_HEART * size or (from_motion and seen.track.in_plane_share < MIN_IN_PLANE)
+        is_most = fast.size > MAX_HEART * size or (from_motion and seen.track.in_plane_share < MIN_IN_PLANE_SHARE)
         if is_the_signal or (is_heart and is_most):
             return fast.per_minute
     heart = seen.heartbeat

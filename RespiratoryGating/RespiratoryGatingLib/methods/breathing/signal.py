@@ -9,12 +9,12 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.figures import Check
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.job import Progress
-from OrganMotionLib.methods.breaths import NoBreathing, find_holds, find_turns, inhale_evidence
+from OrganMotionLib.methods.breaths import NoBreathing, find_turns, inhale_evidence
 from OrganMotionLib.methods.timeline import runs
 from RespiratoryGatingLib.methods.breathing import inhale
 from RespiratoryGatingLib.methods.breathing.appearance import Appearance
 from RespiratoryGatingLib.methods.breathing.baseline import baseline, detrended
-from RespiratoryGatingLib.methods.breathing.causes import other_cause
+from RespiratoryGatingLib.methods.breathing.causes import MIN_IN_PLANE_SHARE, other_cause
 from RespiratoryGatingLib.methods.breathing.recurrence import recurrence
 from RespiratoryGatingLib.methods.breathing.template import block_around, follow_block
 from RespiratoryGatingLib.methods.embedding import laplacian_eigenmap, ltsa
@@ -27,9 +27,7 @@ MIN_QUALITY = 0.15  # of recurrence
 MIN_SWEPT_SHARE = 0.4  # of the change between frames, for a sweep too quick for recurrence
 MAX_SLIDE = 0.3  # of the breathing, for methods that leave it in: it costs them 0.04 of correlation
 TRUSTED_MOTION = 0.3  # of recurrence; with less, the appearance is tried too
-# Of the change between frames, motion across the plane explains about 0.2, and motion at 45° to it 0.4.
-MIN_IN_PLANE_SHARE = 0.33
-SURE_RECURRENCE = 0.5  # noise lowers that share too, but the frames then still repeat with the signal
+SURE_RECURRENCE = 0.5  # noise lowers the in-plane share too, but the frames then still repeat with the signal
 MIN_MOTION_CORRELATION = 0.8  # of another method's signal with the tracked displacement, to share its sign
 UNRELIABLE_SHAPE = 0.25  # the weight of a shape that brightness or a held breath distorts
 WINDOW_S = 25.0  # for a published method, in a sweep
@@ -154,8 +152,7 @@ class Extractor:
                 turns = own
         shape_evidence = inhale_evidence(swing, turns, self._timeline)
         # Brightness does not keep a breath's shape, and a held breath would pass for the rest at end-exhale.
-        level = self._track.shift / (np.ptp(np.percentile(self._track.shift, [5, 95])) + TINY)
-        if source == "appearance" or find_holds(level, turns.period, self._timeline):
+        if source == "appearance" or find_turns(self._track.shift, self._timeline).holds:
             shape_evidence = UNRELIABLE_SHAPE * np.clip(shape_evidence, -1, 1)
         sense = 1 if along >= 0 else -1
         if source == "appearance":
