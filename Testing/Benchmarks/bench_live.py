@@ -48,18 +48,19 @@ def stream_case(number, *events):
 
 
 def measure_live_prediction():
-    right = [
-        np.mean(is_open[:-3] == (truth[3:] < 0.3))
-        for _, is_open, truth in (played(stream_case(n), 0.3) for n in range(7))
-    ]
+    streamed = [played(stream_case(n), 0.3) for n in range(7)]
+    right = [np.mean(is_open[:-3] == (truth[3:] < 0.3)) for _, is_open, truth in streamed]
     measured = f"{np.mean(right):.1%} right: " + ", ".join(f"{100 * each:.1f}" for each in right)
     yield Row(
         "Amplitude gate 300 ms ahead, all seven traces", SEMI_SIMULATED, measured, "≥ 97%", np.mean(right) >= 0.97
     )
+    late = [np.mean(truth[3:][is_open[:-3] > 0] > 0.4) for _, is_open, truth in streamed]
+    what = "Its open time with the breath over 0.1 (1.6 mm) past the window, %"
+    yield Row(what, SEMI_SIMULATED, ", ".join(f"{100 * each:.1f}" for each in late))
 
 
 def boundary_counts(folder, boundary_at):
-    """Frames after learning in which the gate is open, the target is inside 300 ms later, and both."""
+    """Frames after learning in which the gate is open, the target is inside 300 ms later, both, and it is far out."""
     recording, path = read_recording(folder / "frames.igs.mha"), true_paths(folder)[0]
     gate = live.Gate(LiveOptions(latency=0.3, boundary=3, boundary_at=boundary_at), "as-detected")
     gate.targets.add(path[:1])
@@ -69,19 +70,20 @@ def boundary_counts(folder, boundary_at):
     ):
         is_open = gate.update(frame, stamp, stamp, pose).open
         if gate.has_learned and gate.boundary_centre is not None:
-            is_inside = np.linalg.norm(later - gate.boundary_centre) <= 3
-            rows.append((is_open, is_inside, is_open and is_inside))
+            distance = np.linalg.norm(later - gate.boundary_centre)
+            rows.append((is_open, distance <= 3, is_open and distance <= 3, is_open and distance > 4))
     return np.sum(rows, 0)
 
 
 def measure_live_boundary():
     for boundary_at in ("placed", "end-exhale"):
         for events in ((), ("sag",)):
-            opened, inside, both = sum(boundary_counts(stream_case(n, *events), boundary_at) for n in range(7))
+            opened, inside, both, far = sum(boundary_counts(stream_case(n, *events), boundary_at) for n in range(7))
             yield Row(
                 f"Boundary of 3 mm at `{boundary_at}`, 300 ms ahead, seven traces{' with `sag`' * len(events)}",
                 SEMI_SIMULATED,
-                f"inside for {both / opened:.1%} of the open time; open for {both / inside:.1%} of the time inside",
+                f"inside for {both / opened:.1%} of the open time, and over 1 mm outside for {far / opened:.1%}; "
+                f"open for {both / inside:.1%} of the time inside",
                 "≥ 97%; ≥ 85%",
                 both / opened >= 0.97 and both / inside >= 0.85,
             )

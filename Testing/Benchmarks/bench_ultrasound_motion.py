@@ -22,9 +22,10 @@ from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.methods import live
 from RespiratoryGatingLib.methods.frames import grey
 from RespiratoryGatingLib.methods.observation import Examination
-from RespiratoryGatingLib.methods.pipeline import find_breathing
+from RespiratoryGatingLib.methods.pipeline import build_sweep, find_breathing
+from RespiratoryGatingLib.methods.recording import Link, Recording
 from RespiratoryGatingLib.methods.tracking.targets import follow_targets
-from RespiratoryGatingLib.options import BreathingOptions, LiveOptions
+from RespiratoryGatingLib.options import BreathingOptions, LiveOptions, SweepOptions
 from RespiratoryGatingLib.scene import recordings
 from shared import data
 
@@ -205,6 +206,33 @@ def measure_targets_in_real_mr():
         yield Row(
             f"Return of 5 targets in MR {name}, played there and back, mm", REAL, measured, "≤ 1", np.max(back) <= 1
         )
+
+
+def measure_separate_clips():
+    """Each station's last 1.5 s are cut away, and its clock starts anew."""
+    for events in ((), ("sag",)):
+        errors = []
+        for number in range(340, 343):
+            folder = ultrasound_case(number, "--sweep", "stepped", "--frames", 2400, "--width", 320, "--event", *events)
+            whole = frames_of(folder)
+            fixed, tracked = whole.links
+            kept = np.arange(2400).reshape(24, -1)[:, :85]
+            times = np.arange(85) / 10
+            clips = [
+                Recording(
+                    [whole.frames[n] for n in own], times, [fixed, Link(tracked.name, tracked.matrices[own], times)]
+                )
+                for own in kept
+            ]
+            amplitude = build_sweep(clips, SweepOptions(signal_only=True)).gating.breathing.amplitude.reshape(
+                kept.shape
+            )
+            depth = np.loadtxt(folder / "truth.csv", delimiter=",", skiprows=1)[kept, 1]
+            footward_mm = 16 * depth + 10 * kept / 2400 * bool(events)
+            scale = np.sqrt(footward_mm.var(1).sum() / amplitude.var(1).sum())
+            errors.append(np.ptp(np.mean(scale * amplitude - footward_mm, 1)))
+        what = f"Range of the error in level over 24 separate clips{', with a `sag` of 10 mm' * len(events)}, mm"
+        yield Row(what, SEMI_SIMULATED, ", ".join(f"{each:.1f}" for each in errors), "≤ 2", max(errors) <= 2)
 
 
 def measure_compensated_volumes():

@@ -4,6 +4,7 @@ from OrganMotionLib.i18n import tr as _
 from RespiratoryGatingLib.figures import GatingFigures, LiveFigures
 
 UNTESTED_QUALITY = 0.15  # an earlier version's trace has no test either, but may have explained the images
+NOTABLE_LEVEL_MM = 2.0  # less is within the spread of ordinary end-exhales
 METHODS = {"compensated": "every frame, motion-compensated", "gated": "each bin's own frames"}
 
 
@@ -48,6 +49,20 @@ def cautions(figures: GatingFigures) -> list[str]:
             lines.append(_("The trace does not follow the images. Check its column, its unit of time and its offset."))
     if figures.trace and figures.trace.trace_inverted:
         lines.append(_("The trace falls on inhaling, so it was turned over."))
+    if figures.volume and not figures.volume.clips_are_joined:
+        lines.append(
+            _(
+                "The images cannot tell whether the organ came to rest at the same level in every clip; the volumes"
+                " take it so. To measure it, let the clips overlap, record in one run, or gate with an external trace."
+            )
+        )
+    elif figures.volume and (unseen := figures.volume.unseen_level_change_mm or 0) > NOTABLE_LEVEL_MM:
+        lines.append(
+            _(
+                "The clips lie apart, so a change of end-exhale level of under {unseen:.0f} mm over the sweep may go"
+                " unseen. To measure it, let the clips overlap, record in one run, or gate with an external trace."
+            ).format(unseen=unseen)
+        )
     if figures.breathing and 0 in figures.breathing.frames_per_bin:
         lines.append(_("Some bins have no frames. Use fewer bins, or record for longer."))
     return lines

@@ -39,6 +39,8 @@ class VolumeFigures(Record):
     section_axis: int  # the standard section that shows gating best
     section_point: list[float]
     volume_method: str = "gated"
+    clips_are_joined: bool = True  # False if the images cannot compare the end-exhale levels of all clips
+    unseen_level_change_mm: float | None = None  # between joined clips, at most; None with one clip, or a trace
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -82,6 +82,7 @@ def build_sweep(
                 gating = _corrected_untracked(gating, seen, options, measuring)
             elif gating.signal.source == "motion" or (options.volume_method != "gated" and not options.signal_only):
                 motion = measure_motion(exam, matrices, gating.breathing.amplitude, gating.is_live, measuring)
+                motion = motion and motion.across_clips(matrices, exam.timeline)
                 gating = _corrected(gating, motion, seen, options)
             _add_gating(outcome, seen, gating, options)
     except NoBreathing as error:
@@ -94,7 +95,11 @@ def build_sweep(
         sorting = Sorting.of(outcome.gating.breathing, outcome.gating.usable, options) if outcome.gating else None
         building = progress.part(0.6, 1, _("Building the volumes"))
         outcome.volumes = reconstruct(exam, matrices, sorting, motion, options, building)
-        outcome.note(volume=_volume_figures(outcome.volumes, matrices, outcome.m_mode))
+        figures = _volume_figures(outcome.volumes, matrices, outcome.m_mode)
+        if outcome.gating and outcome.gating.signal.source != "trace" and len(exam.timeline.clips) > 1:
+            is_used = outcome.gating.signal.source == "motion" or outcome.volumes.method == "compensated"
+            figures = _with_levels(figures, motion if is_used else None)
+        outcome.note(volume=figures)
         outcome.note(verification=outcome.figures.verification | outcome.volumes.verification)
     if options.gated_frames and outcome.gating:
         outcome.gated_frames = _frames_of_bin(exam, matrices, outcome.gating.breathing.bin == options.gated_bin)
@@ -261,6 +266,12 @@ def _volume_figures(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None
         section_point=point.tolist(),
         volume_method=volumes.method,
     )
+
+
+def _with_levels(figures: VolumeFigures, motion: TissueMotion | None) -> VolumeFigures:
+    if motion and motion.levels and np.isfinite(motion.levels.unseen_mm):
+        return replace(figures, unseen_level_change_mm=motion.levels.unseen_mm)
+    return replace(figures, clips_are_joined=False)
 
 
 def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> tuple[int, np.ndarray]:

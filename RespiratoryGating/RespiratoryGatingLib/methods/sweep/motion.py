@@ -6,9 +6,11 @@ import numpy as np
 
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import serial_blas
+from OrganMotionLib.methods.timeline import Timeline
 from RespiratoryGatingLib.methods.observation import Examination
 from RespiratoryGatingLib.methods.sweep.deformation import Deformation, Textures
 from RespiratoryGatingLib.methods.sweep.elevation import elevational_motion
+from RespiratoryGatingLib.methods.sweep.levels import ClipLevels, clip_levels
 from RespiratoryGatingLib.methods.sweep.registration import fit_deformation
 
 MOVABLE_DEPTH = (-0.6, 1.8)  # of a usual breath; the motion is not known beyond
@@ -21,6 +23,7 @@ class TissueMotion:
     model: Deformation
     movable: np.ndarray  # (frames,): those that the model can move to any state
     in_plane_mm: float  # the median travel within the plane, in a usual breath
+    levels: ClipLevels | None = None  # None until they have been measured
 
     @property
     def depth(self) -> np.ndarray:
@@ -31,6 +34,15 @@ class TissueMotion:
     def is_mostly_across(self) -> bool:
         """The speckle then changes more than it moves, so neither `depth` nor the fields can be trusted."""
         return abs(self.model.elevation_mm) > self.in_plane_mm
+
+    def across_clips(self, poses: np.ndarray, timeline: Timeline) -> "TissueMotion":
+        """With the clips' depths on one scale. poses: (frames, 4, 4), which have to tell where each clip lies."""
+        if self.is_mostly_across or not self.in_plane_mm:
+            return self
+        with serial_blas():
+            levels = clip_levels(self.textures, self.model, poses, self.movable, timeline, self.in_plane_mm)
+        model = replace(self.model, states=self.model.states + np.outer(levels.correction, (1, 0)))
+        return replace(self, model=model, levels=levels)
 
 
 def measure_motion(

@@ -23,7 +23,8 @@ from RespiratoryGatingLib.methods.sweep.pasting import Paster, fill_gaps, swept_
 from RespiratoryGatingLib.options import SweepOptions
 
 WIDEST_GAP_MM = 8.0
-MIN_SHARE_OF_GATED = 0.8  # of plain gating's score, for compensation that was asked for
+MIN_SHARE_OF_GATED = 0.8  # of plain gating's score, for compensation that was asked for or is needed
+MAX_GATED_SPREAD_MM = 1.0  # the SD of the organ's place among the first bin's frames
 
 
 @dataclass(frozen=True)
@@ -183,4 +184,8 @@ def _choose_method(
             measure="Motion across the image plane in a usual breath, mm", value=abs(motion.model.elevation_mm)
         ),
     }
-    return is_asked or compensated > gated, checks
+    # Frames are predicted from their neighbours, which a slow change of level does not part. It bends a gated volume.
+    first_bin = motion.depth[movable & (sorting.bins == sorting.bins[movable & (sorting.bins >= 0)].min())]
+    is_uneven = motion.in_plane_mm * first_bin.std() > MAX_GATED_SPREAD_MM
+    is_needed = is_uneven or bool(motion.levels and motion.levels.correction.any())
+    return is_asked or compensated > (MIN_SHARE_OF_GATED if is_needed else 1) * gated, checks
