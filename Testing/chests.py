@@ -45,6 +45,22 @@ def with_balls(made):
     return scan_of(parts_at, made)
 
 
+def moved_on_couch(made, shifts):
+    """The phantom's scan with the whole patient moved by shifts, (views, 3) in RAS mm."""
+    chest = [phantom.ellipsoids(depth) for depth in made.amplitude]
+    return scan_of(lambda view: [(centre + shifts[view], *rest) for centre, *rest in chest[view]], made)
+
+
+def couch_shifts(geometry, when, size, turn=0):
+    """(views, 3): a step of `size` mm after this share of the scan, `turn` degrees off the beam at that moment.
+
+    With None for `when`, it is a steady drift, and the beam is that of the first view.
+    """
+    share = np.arange(len(geometry.orbit)) / len(geometry.orbit)
+    angle = np.radians(geometry.orbit.angle[int((when or 0) * len(share))] + turn)
+    return size * np.outer(share if when is None else share >= when, [-np.sin(angle), np.cos(angle), 0])
+
+
 def height(volume, near, radius):
     """Of a bright ball: where its core stands out most from the ring around it."""
     heights, turns = np.arange(-26, 26, 0.25), np.linspace(0, 2 * np.pi, 12, endpoint=False)

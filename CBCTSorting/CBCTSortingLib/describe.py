@@ -66,7 +66,7 @@ def cautions(figures: CBCTFigures, method: str | None) -> list[str]:
     failed = {name for name, check in figures.verification.items() if not check.passed}
     if failed & {"motion_explained", "travel_ratio"}:
         lines.append(_("The motion model does not fit this scan, so no target is followed."))
-    if "sideways_shift" in failed:
+    if failed & {"sideways_shift", "opposed_mismatch"}:
         lines.append(
             _(
                 "The patient shifted during the scan, or the geometry is off. Edges are doubled, and no target is"

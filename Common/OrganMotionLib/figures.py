@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from types import NoneType, UnionType
@@ -113,12 +113,13 @@ class TargetFigures(Record):
     travel_3d_mm: float | None = None  # along the main direction of motion
     travel_pixels: list[float] | None = None  # columns and rows
     mean_position_ras: list[float] | None = None
-    drift_mm: list[float] | None = None  # of the baseline, from the first frame to the last
+    drift_mm: list[float | None] | None = None  # of the baseline, from the first frame to the last; None if not known
     travel_in_window_mm: list[float] | None = None  # what is left inside the gate window
 
     def in_words(self) -> str:
-        def triple(values: list[float], style: str = ".1f") -> str:
-            return ", ".join(f"{axis} {value:{style}}" for axis, value in zip("RAS", values, strict=True))
+        def triple(values: Sequence[float | None], style: str = ".1f") -> str:
+            along = zip("RAS", values, strict=True)
+            return ", ".join(f"{axis} {value:{style}}" for axis, value in along if value is not None)
 
         parts = []
         if self.travel_mm:

@@ -152,6 +152,11 @@ def rows_of(name):
     )
     yield Row(f"Worst trajectory, 3D RMS: {name}", SEMI_SIMULATED, f"{worst:.2f} mm", "≤ 1.5 mm", bool(worst <= 1.5))
 
+    checks = [outcome.figures.verification[each] for each in ("sideways_shift", "opposed_mismatch")]
+    measured = "; ".join(f"{check.value:.1f} mm" for check in checks)
+    met = all(check.passed for check in checks)
+    yield Row(f"Shift and mismatch of a still patient: {name}", SEMI_SIMULATED, measured, "≤ 2.5; ≤ 7", met)
+
     r, least, rejected = (
         np.corrcoef(breathing.amplitude, amplitude)[0, 1],
         0.96 if is_measured else 0.98,

@@ -104,7 +104,8 @@ def test_a_target_placed_in_a_bin_and_a_sinking_baseline(small, monkeypatch):
     options = CBCTOptions(spacing=10, bins=4, target_bin=0, reject_irregular=False)
     (figures,) = pipeline.run(chests.scan_of(parts.__getitem__, small), options, targets={"1": exhaled}).figures.targets
     np.testing.assert_allclose(figures.mean_position_ras, path.mean(0), atol=1.5)
-    assert figures.drift_mm[2] == pytest.approx(-0.3 * phantom.TUMOUR_TRAVEL, abs=1.5)
+    assert figures.drift_mm == [None, None, pytest.approx(-0.3 * phantom.TUMOUR_TRAVEL, abs=1.5)]
+    assert "drifts S -" in figures.in_words() and type(figures).read(figures.written()) == figures
 
 
 def test_targets_that_cannot_be_followed(small):

@@ -79,10 +79,27 @@ def test_splatted_voxels_cast_the_shadow_of_the_closed_form(made):
     assert np.linalg.norm(images - exact) < 0.15 * np.linalg.norm(exact)
 
 
-def test_no_target_is_followed_in_a_patient_who_shifts_on_the_couch(outcome):
-    made = phantom.scan(150, 64, arc=205, offset=0, seed=2)
-    chest = [phantom.ellipsoids(depth) for depth in made.amplitude]
-    scan = chests.scan_of(lambda view: [(c + np.array([6, 0, 0]) * (view > 60), r, d) for c, r, d in chest[view]], made)
+def test_a_patient_who_lies_still_passes_the_tests_for_a_shift(outcome):
+    checks = outcome.figures.verification
+    assert checks["sideways_shift"].value < 1 and checks["opposed_mismatch"].value < 2
+
+
+@pytest.mark.parametrize(
+    ("arc", "offset", "when", "size", "turn"),
+    [
+        (205, 0, 0.4, 6, 90),
+        (205, 0, None, 10, 0),
+        (-360, 120, 0.5, 6, 0),
+        (360, 120, 0.3, 6, 0),
+        (360, 120, 0.5, 30, 0),
+    ],
+)
+def test_no_target_is_followed_in_a_patient_who_shifts_on_the_couch(arc, offset, when, size, turn):
+    made = phantom.scan(150, 64, arc=arc, offset=offset, seed=2)
+    scan = chests.moved_on_couch(made, chests.couch_shifts(made.geometry, when, size, turn))
     shifted = pipeline.run(scan, CBCTOptions(spacing=10, bins=4), targets={"1": phantom.TUMOUR})
-    assert not shifted.trajectories[0].found.any() and "shifted" in describe.cautions(shifted.figures, None)[0]
-    assert outcome.figures.verification["sideways_shift"].value < 1
+    assert not shifted.trajectories[0].found.any() and "shifted" in " ".join(describe.cautions(shifted.figures, None))
+    if size > 10:
+        assert not shifted.figures.verification["opposed_mismatch"].passed
+    elif when:
+        assert shifted.figures.verification["sideways_shift"].value == pytest.approx(size, rel=0.3)

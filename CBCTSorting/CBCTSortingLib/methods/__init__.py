@@ -39,6 +39,7 @@ if TYPE_CHECKING:
         sorting,
         source,
         stage,
+        stillness,
         tissue_weights,
         volumes,
     )

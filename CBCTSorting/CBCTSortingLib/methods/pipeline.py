@@ -24,7 +24,7 @@ from CBCTSortingLib.methods.source import Projections
 from CBCTSortingLib.methods.volumes import Sorted, Volumes, ungated
 from CBCTSortingLib.options import RECONSTRUCTIONS, CBCTOptions
 from OrganMotionLib.errors import InputError
-from OrganMotionLib.figures import Check
+from OrganMotionLib.figures import Check, TargetFigures
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
@@ -216,12 +216,12 @@ def _gated(
     shares = [MODEL_WORK * needs_model, FOLLOWING_WORK * bool(targets), RECONSTRUCTING_WORK]
     modelling, following_targets, reconstructing = progress.parts(shares)
     if needs_model:
-        assert gating.fit
+        assert gating.fit and source.geometry
         fit = fine_fit(source, gating.fit, modelling.part(0, 0.75, _("Fitting the motion")))
         fit = with_nodules_pinned(fit, modelling.part(0.75, 0.9, _("Following small bodies")))
-        misfit = Misfit.of(fit, views.bins, modelling.part(0.9, 1, _("Testing the motion")))
+        misfit = Misfit.of(fit, views.bins, source.geometry, modelling.part(0.9, 1, _("Testing the motion")))
         views = replace(views, fit=fit, misfit=misfit)
-        outcome = outcome.noting(misfit.checks | {"sideways_shift": misfit.stillness})
+        outcome = outcome.noting(misfit.checks | misfit.stillness)
         if RECONSTRUCTIONS[method].needs_model and not misfit.is_small:
             method = FALLBACK
             _check_gaps(outcome.figures, method, _("The motion model does not fit this scan."))
@@ -263,12 +263,20 @@ def _with_targets(
     seen_in = np.arange(len(breathing.bin)) if options.target_bin is None else views.bins[options.target_bin]
     followed = following.follow(views.fit, views.misfit, np.array(list(targets.values())), seen_in, progress)
     for name, (positions, confidence) in zip(targets, followed, strict=True):
-        if not (views.misfit.is_small and views.misfit.stillness.passed):
+        if not (views.misfit.is_small and views.misfit.patient_lay_still):
             positions = positions * np.nan
             confidence = confidence * 0
         paths.append(Trajectory(name, positions, confidence, breathing.times if clock.is_timed else None))
     depth = following.without_drift(replace(breathing, amplitude=following.depth_of_breath(views.fit)))
-    return replace(outcome, trajectories=paths).noting(targets=[path.figures(amplitude=depth) for path in paths])
+    figures = [_without_sideways_drift(path.figures(amplitude=depth)) for path in paths]
+    return replace(outcome, trajectories=paths).noting(targets=figures)
+
+
+def _without_sideways_drift(figures: TargetFigures) -> TargetFigures:
+    """The model holds no slow motion along R and A, and one turn of the gantry cannot tell all of it from a shape."""
+    if figures.drift_mm is None:
+        return figures
+    return replace(figures, drift_mm=[None, None, figures.drift_mm[2]])
 
 
 def _with_volumes(outcome: Outcome, volumes: Volumes) -> Outcome:

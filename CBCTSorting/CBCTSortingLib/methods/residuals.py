@@ -6,9 +6,6 @@ w_b is the part of e_b that stands out from the streaks. With each less its mean
     motion explained = |m|² / (|m|² + |w|²),    travel ratio = 1 + m·e / |m|²
 
 The ratio is the least-squares factor on the model's change between bins that fits the projections best.
-
-A patient who shifts sideways on the couch leaves residuals r that lie along the model's gradient g across the panel.
-Each projection's shift is then r·g / |g|², as in Lucas and Kanade's flow. A shift along the body is in the model.
 """
 
 from __future__ import annotations
@@ -16,11 +13,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from CBCTSortingLib.methods.constants import TINY
 from CBCTSortingLib.methods.fitting import Fit
+from CBCTSortingLib.methods.geometry import Geometry
 from CBCTSortingLib.methods.stage import Stage
+from CBCTSortingLib.methods.stillness import stillness
 from OrganMotionLib.figures import Check
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import map_threads
@@ -28,9 +26,6 @@ from OrganMotionLib.methods.registration.sampling import Sampler, smooth
 
 LEAST_EXPLAINED = 0.75
 TRAVEL_RATIO = (0.85, 1.25)  # the model's volume has lost some contrast, so a right one gives up to 1.1
-MOST_SHIFT_MM = 2.5  # still patients give up to 1.3; a shift along the rays can give as little as 1.6
-SHIFT_SIGMA_S = 0.7
-EDGE_COLUMNS = 5  # what is broader is scatter or tissue beyond the grid
 DESTREAKING_TV_WEIGHT = 0.12  # μ/μ_water. Streaks left in a volume would explain half of a missed movement away
 STREAK_POWER = 6  # times a slice's median power: what streaks and noise reach, and a missed movement exceeds
 POOLING_SIGMAS = (0.35, 0.9)  # of the two signals: bins so near each other are in nearly one state
@@ -57,11 +52,11 @@ class Misfit:
     missed: np.ndarray
     per_view: np.ndarray
     checks: dict[str, Check]
-    stillness: Check
+    stillness: dict[str, Check]
 
     @classmethod
-    def of(cls, fit: Fit, bins: list[np.ndarray], progress: Progress) -> Misfit:
-        """bins: the views of each, (n,)."""
+    def of(cls, fit: Fit, bins: list[np.ndarray], measured: Geometry, progress: Progress) -> Misfit:
+        """bins: the views of each, (n,). measured: the panel's geometry, before any widening."""
         stage = fit.stage
         denoised, residuals, detail = fit.unexplained(DESTREAKING_TV_WEIGHT, progress.part(0, 0.6))
         errors = corrections(stage, residuals, bins, progress.part(0.6, 0.8))
@@ -70,11 +65,15 @@ class Misfit:
         pooled = list(np.tensordot(_pooling_weights(fit.motion.signals, bins), errors, 1))
         missed = np.array(map_threads(lambda each: _wiener_filtered(each, stage.seen), pooled, progress.part(0.9, 1)))
         per_view = np.sum(np.diff(residuals) ** 2 * stage.edge_weights, (1, 2))
-        return cls(missed, per_view, _checks(stage, modelled, errors, missed), _stillness(stage, residuals))
+        return cls(missed, per_view, _checks(stage, modelled, errors, missed), stillness(stage, residuals, measured))
 
     @property
     def is_small(self) -> bool:
         return all(check.passed for check in self.checks.values())
+
+    @property
+    def patient_lay_still(self) -> bool:
+        return all(check.passed for check in self.stillness.values())
 
 
 def _checks(stage: Stage, modelled: np.ndarray, errors: np.ndarray, missed: np.ndarray) -> dict[str, Check]:
@@ -98,22 +97,6 @@ def _checks(stage: Stage, modelled: np.ndarray, errors: np.ndarray, missed: np.n
         most=TRAVEL_RATIO[1],
     )
     return {"motion_explained": explained, "travel_ratio": ratio}
-
-
-def _stillness(stage: Stage, residuals: np.ndarray) -> Check:
-    """residuals: (views, columns, rows), mm of water."""
-
-    def edges(images: np.ndarray) -> np.ndarray:
-        return (images - uniform_filter1d(images, EDGE_COLUMNS, axis=1))[..., 1:]
-
-    def summed(products: np.ndarray) -> np.ndarray:
-        return stage.timeline.smooth(np.sum(products, (1, 2)), SHIFT_SIGMA_S)
-
-    gradient = edges(np.gradient(stage.images - residuals, stage.grid.voxel_mm, axis=1))
-    weighted = gradient * stage.edge_weights
-    shift = summed(weighted * edges(residuals)) / (summed(weighted * gradient) + TINY)
-    measure = "Sideways shift of the patient that is left in the projections (mm)"
-    return Check(measure=measure, value=float(np.ptp(shift)), most=MOST_SHIFT_MM)
 
 
 def _warped_to_bins(fit: Fit, volume: np.ndarray, bins: list[np.ndarray], progress: Progress) -> np.ndarray:

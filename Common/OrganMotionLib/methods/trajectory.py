@@ -71,7 +71,7 @@ class Trajectory:
             travel_in_window_mm=np.ptp(gated, axis=0).tolist() if len(gated) else None,
         )
 
-    def _drift(self, amplitude: np.ndarray | None) -> list[float] | None:
+    def _drift(self, amplitude: np.ndarray | None) -> list[float | None] | None:
         """The b of the least-squares fit x(t) = a + b t / T + c amplitude(t), over the time T in which it was found.
 
         Without the last term, a breath that the recording cuts off would count as drift.
