@@ -14,7 +14,7 @@ from LungParcellationLib.methods.images import Box, box_around, corners, cropped
 from LungParcellationLib.methods.targets import Followed, Target
 from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.geometry import Grid, Volume
-from OrganMotionLib.methods.registration import Sampler, smooth
+from OrganMotionLib.methods.registration import smooth
 
 STAIRCASE_VOXELS = 0.6  # a Gaussian of this width takes the steps out of a segment's surface
 ALLOWANCE_MM = 0.8  # by which the volume is widened, for the errors of registration and of whole voxels
@@ -92,7 +92,8 @@ def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], p
         origins = points - field.mean((0, 1, 2), dtype=float).astype(np.float32)
         for _ in range(INVERSE_STEPS):
             origins += INVERSE_RELAXATION * (points - origins - grid.sample(field, origins))
-        values = surface.at(origins[..., None, :] + offsets).max(-1) if surface is widened else surface.at(origins)
+        probes = origins[..., None, :] + (offsets if surface is widened else 0)
+        values = _trilinear(surface.values, surface.grid.places(probes)).max(-1)
         return values >= min(values.max(), 0)  # a segment smaller than a voxel still gets one
 
     count = len(shifts)
@@ -143,6 +144,11 @@ def _own_shifts(followed: Followed, level: Volume) -> np.ndarray:
     return np.array([each[nearest] for each in means])
 
 
+def _trilinear(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Values (k, j, i) at places (3, …). OpenCV 4 rounds a place to 1/32 voxel, which would move a surface's voxels."""
+    return ndimage.map_coordinates(values, places, order=1, mode="nearest")
+
+
 def _padded(mask: Volume) -> Volume:
     box = tuple(slice(-PADDING, count + PADDING) for count in mask.grid.shape)
     return Volume(np.pad(mask.values, PADDING), mask.grid.cropped(box).ijk_to_ras)
@@ -154,6 +160,6 @@ def _level_set(mask: Volume, growth: float) -> Volume:
     blurred = smooth(padded.values, (STAIRCASE_VOXELS,) * 3)
     anywhere = np.random.default_rng(0).uniform(-0.5, np.subtract(blurred.shape, 0.5), (VOLUME_PROBES, 3))
     share_inside = padded.values.mean() * (1 + growth)
-    level = blurred - np.quantile(Sampler(blurred)(anywhere.T), max(1 - share_inside, 0))
+    level = blurred - np.quantile(_trilinear(blurred, anywhere.T), max(1 - share_inside, 0))
     outside = level if growth else np.minimum(level, -CLEAR)
     return Volume(np.where(padded.values, np.maximum(level, CLEAR), outside), padded.ijk_to_ras)
