@@ -161,7 +161,7 @@ def _irregular_breaths(amplitude: np.ndarray, turns: Turns, timeline: Timeline) 
 
 def in_window(phase: np.ndarray | float, start: float, end: float) -> np.ndarray:
     """Whether each phase, in an array of any shape, lies in a window, which may wrap through 0."""
-    return np.less((phase - start) % 1, (end - start) % 1 or 1)
+    return np.asarray((phase - start) % 1 < ((end - start) % 1 or 1))
 
 
 def equal_width_bins(amplitude: np.ndarray, phase: np.ndarray, options: BinningOptions) -> np.ndarray:

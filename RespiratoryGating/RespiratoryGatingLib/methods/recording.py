@@ -46,6 +46,7 @@ class Link:
 
     @classmethod
     def fixed(cls, name: str, matrix: np.ndarray) -> Link:
+        """matrix: (4, 4)."""
         return cls(name, matrix[None])
 
 

@@ -38,6 +38,7 @@ class Gating:
 
     @property
     def usable(self) -> np.ndarray:
+        """(frames,)"""
         return self.is_live & self.in_cardiac_window
 
     @property

@@ -1,12 +1,38 @@
 """The times of a stream's frames: the sender's where they are usable, and how late they come."""
 
 from collections import deque
+from statistics import median
 
 import numpy as np
 
 CLOCK_DRIFT = 1e-3  # seconds a second by which two machines' clocks may part
 NEW_CLOCK_S = 5.0
 LATE_STEP = 1.2  # usual steps; each further one is a dropped frame
+
+# With a check every 0.05 s, a stall closes the gate within 0.3 s; in a slow stream, within a receiver's 0.5 s.
+STALE_S = (0.22, 0.45)
+STALE_FRAMES = 1.6
+RECENT_GAPS = 9  # between frames; their median is the usual one
+
+
+class Freshness:
+    """When the last new image came, by the stream's clock and by ours, and how long the next may take. All in s."""
+
+    def __init__(self) -> None:
+        self.time = -np.inf
+        self.arrival = -np.inf
+        self._gaps = deque([0.0], RECENT_GAPS)
+
+    def renew(self, time: float, arrival: float) -> float:
+        """Returns the gap since the last."""
+        self._gaps.append(time - self.time)
+        self.time = time
+        self.arrival = arrival
+        return self._gaps[-1]
+
+    @property
+    def stale_after(self) -> float:
+        return min(max(STALE_FRAMES * median(self._gaps), STALE_S[0]), STALE_S[1])
 
 
 class StreamClock:

@@ -1,8 +1,6 @@
 """The gate: open only while everything is known to be well, and the breath or the target is inside its window."""
 
-from collections import deque
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from RespiratoryGatingLib.methods.breathing.inhale import side_of
 from RespiratoryGatingLib.methods.breathing.wall import WALL_PIXELS
 from RespiratoryGatingLib.methods.frames import Box, grey, reduced, scaling
 from RespiratoryGatingLib.methods.live import faults
-from RespiratoryGatingLib.methods.live.clock import StreamClock
+from RespiratoryGatingLib.methods.live.clock import Freshness, StreamClock
 from RespiratoryGatingLib.methods.live.follower import Follower, Measure
 from RespiratoryGatingLib.methods.live.guard import LEAPT, PoseGuard
 from RespiratoryGatingLib.methods.live.orientation import Inhale, Orientation, runs_against
@@ -24,12 +22,8 @@ from RespiratoryGatingLib.methods.live.training import TrainingWindow
 from RespiratoryGatingLib.methods.observation import SMALL_PIXELS
 from RespiratoryGatingLib.options import BreathingOptions, LiveOptions
 
-# With a check every 0.05 s, a stall closes the gate within 0.3 s; in a slow stream, within a receiver's 0.5 s.
-STALE_S = (0.22, 0.45)
-STALE_FRAMES = 1.6
 RECOVERY_S = 0.6
 RELEARN_AFTER_S = 2.0
-RECENT_GAPS = 9  # between frames; their median is the usual one
 COUGH_SPEED = 2.0  # times the usual top speed
 SPEED_OVER_S = 0.1
 SLOWEST_USUAL_SPEED = 1.0  # amplitudes a second; after calm first breaths, an ordinary one is no cough
@@ -49,8 +43,8 @@ class Gate:
         self._view: tuple = ()
         self._learned: tuple[Follower, Rhythm] | None = None
         self._repeats = RepeatDetector()
-        self._gaps = deque([0.0], RECENT_GAPS)
-        self._fresh_arrival = self._fresh_time = self._familiar_time = -np.inf
+        self._fresh = Freshness()
+        self._familiar_time = -np.inf
         self._hold = (-np.inf, "")
         self._moved = ""
         self.repeated = False  # whether the last frame was the one before it again
@@ -131,7 +125,7 @@ class Gate:
 
     def check(self, now: float) -> Reading:
         """To be called between frames, on the clock of their arrivals."""
-        if now - self._fresh_arrival > self._stale_after:
+        if now - self._fresh.arrival > self._fresh.stale_after:
             self.reading = replace(
                 self.reading, open=False, fault=faults.STALLED, quality=0.0, cardiac_phase=np.nan, targets=()
             )
@@ -166,11 +160,8 @@ class Gate:
         self.repeated = self._repeats.is_repeat(small, self._learned[0].mask if self._learned else None)
         if self.repeated:
             self.reading = replace(self.reading, time=time)
-            return self.check(max(arrival, self._fresh_arrival + time - self._fresh_time))
-        gap = time - self._fresh_time
-        self._fresh_time = time
-        self._fresh_arrival = arrival - self.clock.delay
-        self._gaps.append(gap)
+            return self.check(max(arrival, self._fresh.arrival + time - self._fresh.time))
+        gap = self._fresh.renew(time, arrival - self.clock.delay)
 
         pose_fault = self._check_pose(pose, pose_is_lost, whole, was_untracked)
         to_mm = self.to_mm()
@@ -213,10 +204,6 @@ class Gate:
             self._moved = ""
         return fault
 
-    @property
-    def _stale_after(self) -> float:
-        return min(max(STALE_FRAMES * median(self._gaps), STALE_S[0]), STALE_S[1])
-
     def to_mm(self) -> np.ndarray | None:
         """(4, 4): the frame's pixels to RAS mm; None if their size is unknown."""
         pose = np.eye(4) if self.poses.pose is None else self.poses.pose
@@ -233,7 +220,7 @@ class Gate:
         assert measure.amplitude is not None
         options = self.options
         amplitude = measure.amplitude
-        stale = self._stale_after
+        stale = self._fresh.stale_after
         if (end_exhale := rhythm.add(self.clock.time, amplitude)) is not None:
             follower.adapt(end_exhale, self.poses.is_moving)
         self.targets.note_amplitude(amplitude)

@@ -29,7 +29,7 @@ class Log:
         self._file.write(np.array(row, float).tobytes())
 
     def columns(self) -> dict[str, np.ndarray]:
-        """Without those that are unknown throughout."""
+        """(frames,) each, without those that are unknown throughout."""
         self._file.seek(0)
         *values, faults = np.frombuffer(self._file.read()).reshape(-1, len(NUMBERS) + len(WHOLE) + 1).T
         named = dict(zip(NUMBERS + WHOLE, values, strict=True))

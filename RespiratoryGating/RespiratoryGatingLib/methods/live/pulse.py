@@ -20,6 +20,7 @@ class Pulse:
     """Fits a sinusoid beside a parabola, which takes up what is left of the breathing."""
 
     def __init__(self, heartbeat: Rhythm, flow: Flow, texture: np.ndarray, time: float) -> None:
+        """texture: (rows, columns), the last learned frame's. time: that frame's, in s."""
         self.per_minute = heartbeat.per_minute
         self._weights = heartbeat.weights
         self._flow = flow

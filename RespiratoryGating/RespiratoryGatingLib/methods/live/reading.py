@@ -23,6 +23,7 @@ class Reading:
     targets: tuple[Place, ...] = ()
 
     def as_transform(self) -> np.ndarray:
+        """(4, 4)"""
         return _translation((self.amplitude, self.phase, self.quality))
 
     def transforms(self) -> dict[str, np.ndarray]:

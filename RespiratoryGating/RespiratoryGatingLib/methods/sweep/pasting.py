@@ -92,6 +92,7 @@ class Paster:
         return canvas
 
     def merge(self, canvas: np.ndarray, other: np.ndarray) -> None:
+        """Into the first of two arrays made by `canvas`."""
         if self._maximum:
             np.maximum(canvas, other, out=canvas)
         else:

@@ -45,7 +45,7 @@ def normals(matrices: np.ndarray) -> np.ndarray:
 
 
 def travel(matrices: np.ndarray, box: Box) -> float:
-    """The furthest that a corner of `box` goes along an axis, in mm."""
+    """The furthest that a corner of `box` goes along an axis, in mm. matrices: (frames, 4, 4)."""
     return float(np.ptp(corners(matrices, box), axis=0).max())
 
 

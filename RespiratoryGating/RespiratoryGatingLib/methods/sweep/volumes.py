@@ -38,7 +38,7 @@ class Sorting:
 
     @classmethod
     def of(cls, breathing: Breathing, usable: np.ndarray, options: SweepOptions) -> "Sorting":
-        """Typical of a bin is about one frame a breath: those nearest to its centre."""
+        """Typical of a bin is about one frame a breath: those nearest to its centre. usable: (frames,)."""
         centres = np.arange(options.bins)[:, None]
         depth = breathing.amplitude
         if options.sort_by == "phase":
@@ -66,7 +66,7 @@ class Volumes:
     verification: dict[str, Check] = field(default_factory=dict)
 
     def coverage_table(self) -> dict[str, np.ndarray]:
-        """Percent of the swept region."""
+        """(bins,) each, in percent of the swept region."""
         swept = max(1, int(np.count_nonzero(self.ungated.coverage))) / 100
         return {
             "bin": np.arange(len(self.gated)),

@@ -49,6 +49,7 @@ class View:
 
     @cached_property
     def anatomy(self) -> np.ndarray:
+        """(rows, columns): band-passed, so that vessels remain and speckle does not."""
         return (cv2.GaussianBlur(self.fine, (7, 7), ANATOMY_SIGMA) - box_mean(self.fine, ANATOMY_BOX)) * self.visible
 
     def cut(self, image: np.ndarray, place: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -56,7 +57,7 @@ class View:
         return cv2.getRectSubPix(image, size, ((place - self.origin) / self.zoom).tolist())
 
     def peak(self, scores: np.ndarray, size: tuple[int, int], expected: np.ndarray, penalty: float) -> np.ndarray:
-        """Where a template of `size` scored best, less `penalty` for each sample from `expected`."""
+        """(2,): where a template of `size` scored best, less `penalty` for each sample from `expected`, (2,)."""
         first = (np.array(size) - 1) / 2 * self.zoom + self.origin
         column, row = (expected - first) / self.zoom
         apart = np.hypot(np.arange(scores.shape[1]) - column, np.arange(len(scores))[:, None] - row)
@@ -64,7 +65,7 @@ class View:
 
 
 def peak(scores: np.ndarray) -> np.ndarray:
-    """The column and row of the highest score, between samples."""
+    """(2,): the column and row of the highest of the (rows, columns) scores, between samples."""
     column, row = cv2.minMaxLoc(scores)[3]
     return np.array([column + _vertex(scores[row], column), row + _vertex(scores[:, column], row)])
 
@@ -90,6 +91,7 @@ def _crop(image: np.ndarray, low: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def box_mean(image: np.ndarray, side: int) -> np.ndarray:
+    """(rows, columns), as the image is."""
     return cv2.blur(image, (side, side))
 
 
@@ -99,6 +101,6 @@ def gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def correlation_of(a: np.ndarray, b: np.ndarray, weight: np.ndarray) -> float:
-    """The weighted normalised cross-correlation of two images of one shape, whose means are 0."""
+    """The weighted normalised cross-correlation of two (rows, columns) images, whose means are 0."""
     weighted = weight * a
     return float(np.vdot(weighted, b)) / (float(np.vdot(weighted, a)) * float(np.vdot(weight * b, b)) + 1e-60) ** 0.5
