@@ -35,6 +35,7 @@ from OrganMotionLib.methods.trajectory import Trajectory
 from shared import data
 
 VOXEL_MM, OTHER_COHORTS_MM = 3.0, 6.0
+SLIDING_VOXELS = 2
 
 
 def measure_popi():
@@ -129,6 +130,13 @@ def measure_regions():
     own, theirs = (within_regions(truth, labels) for labels in (found.template.regions, reference))
     what = "Variance of the true motion within the regions, over that within those of k-means"
     yield Row(what, PHANTOM, f"{own / theirs:.2f}", "≤ 1.05", own <= 1.05 * theirs)
+    torso, body_of = torsos[figures.reference_subject - 1], found.template.body
+    is_organ = torso.model_points(body_of.grid, torso.phase(figures.exhale_gate[figures.reference_subject - 1]))[1]
+    depth = ndimage.distance_transform_edt(is_organ) + ndimage.distance_transform_edt(~is_organ)
+    clear = depth[body_of.torso] > SLIDING_VOXELS
+    own, theirs = (within_regions(truth[..., clear], labels[clear]) for labels in (found.template.regions, reference))
+    what = f"The same, over {SLIDING_VOXELS} voxels from where organs slide on the wall"
+    yield Row(what, PHANTOM, f"{own / theirs:.2f}, in {clear.mean():.0%} of the torso", "≤ 1.05", own <= 1.05 * theirs)
     cohorts = [cohort_result(seed)[1].figures for seed in range(5)]
     least = [each.least_jaccard_subjects for each in cohorts]
     without = sum(each.atypical_subject is not None for each in cohorts)

@@ -178,12 +178,12 @@ def test_phase_shift_against_a_late_trace(breathing):
     assert figures.shift.phase_shift < 0.3 and figures.trace.trace_offset_s == pytest.approx(-0.6, abs=0.05)
 
 
-@pytest.mark.parametrize(("method", "change"), [("motion-compensated", 0.4), ("mckinnon-bates", 0.4), ("fdk", 0.4)])
-def test_each_method_puts_the_tumour_where_it_is_in_each_bin(breathing, method, change):
+@pytest.mark.parametrize("method", ["motion-compensated", "mckinnon-bates", "fdk"])
+def test_each_method_puts_the_tumour_where_it_is_in_each_bin(breathing, method):
     volumes = pipeline.run(breathing.scan, CBCTOptions(method=method, bins=6, spacing=5, units="attenuation")).volumes
     top, bottom = phantom.TUMOUR + np.array([[0, 0, 5], [0, 0, -5 - phantom.TUMOUR_TRAVEL]])
     exhale, inhale = (replace(volumes, ungated=volumes.gated[number]) for number in (0, 3))
-    assert at(exhale, top) - at(inhale, top) > change and at(inhale, bottom) - at(exhale, bottom) > change
+    assert at(exhale, top) - at(inhale, top) > 0.4 and at(inhale, bottom) - at(exhale, bottom) > 0.4
 
 
 def test_comparison_across_grids_against_the_closed_form():

@@ -4,14 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import find_peaks
 
 import chests
 from CBCTSortingLib import describe
-from CBCTSortingLib.methods import fitting, phantom, pipeline
+from CBCTSortingLib.methods import fitting, following, phantom, pipeline
 from CBCTSortingLib.methods.phases import as_phases
+from CBCTSortingLib.methods.source import Projections
 from CBCTSortingLib.options import CBCTOptions
 from OrganMotionLib.errors import InputError
+from OrganMotionLib.job import SILENT
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.methods.timeline import Timeline
 from OrganMotionLib.methods.traces import Trace
 
 OPTIONS, SIGNAL = CBCTOptions(spacing=3, bins=6), CBCTOptions(signal_only=True)
@@ -63,30 +67,50 @@ def travels(outcome, made, name):
 @pytest.mark.parametrize("name", chests.BALLS)
 def test_each_target_travels_as_far_as_it_did_and_is_followed_at_every_projection(outcome, made, name):
     found, true = travels(outcome, made, name)
-    assert outcome.figures.reconstruction == "motion-compensated" and abs(found - true) <= 1.5
+    assert outcome.figures.reconstruction == "motion-compensated" and abs(found - true) <= 0.75
     (followed,) = (path for path in outcome.trajectories if path.target == name)
-    assert np.sqrt(np.mean(np.sum((followed.positions - chests.paths(made.amplitude)[name]) ** 2, 1))) < 1.5
+    assert np.sqrt(np.mean(np.sum((followed.positions - chests.paths(made.amplitude)[name]) ** 2, 1))) < 1
 
 
 def test_inhaling_and_exhaling_differ(outcome, made):
     forward = chests.paths(made.amplitude)["loop"][:, 1]
-    assert np.polyfit(forward, outcome.trajectories[2].positions[:, 1], 1)[0] > 0.4, "one signal would give none of it"
+    assert np.polyfit(forward, outcome.trajectories[2].positions[:, 1], 1)[0] > 0.5, "one signal would give none of it"
+
+
+def test_a_model_that_is_right_passes_its_tests_by_far(outcome):
+    checks = outcome.figures.verification
+    assert checks["travel_ratio"].value == pytest.approx(1, abs=0.06) and checks["motion_explained"].value > 0.98
+
+
+def test_one_deep_breath_among_shallow_ones_does_not_unsettle_the_fit(small):
+    """At full weight, that breath's views make the steps diverge, and the marker's path is over 4 mm off."""
+    times = small.scan.times
+    deepest = times[find_peaks(small.amplitude, 0.5)[0][7]]
+    depth = small.amplitude * np.where(np.abs(times - deepest) < 2, 1.5, 0.3)
+    path = np.array([66, 5, -75]) - np.outer(depth, [0, 0, 18])
+    parts = [[*phantom.ellipsoids(each), (marker, [5] * 3, 3)] for each, marker in zip(depth, path, strict=True)]
+    source = Projections.of(chests.scan_of(parts.__getitem__, small), CBCTOptions())
+    fit = fitting.fine_fit(source, fitting.coarse_fit(source, depth, Timeline.of(times), SILENT), SILENT)
+    found = following.model_path(fit, path.mean(0), np.arange(len(path)))
+    assert np.sqrt(np.var(found - path, 0).sum()) < 0.7
+    assert np.abs(fit.motion.fields).max() < 2 * path[:, 2].std(), "nothing moves much farther than the diaphragm"
 
 
 def test_the_average_and_the_maximum_show_where_the_target_has_been(outcome):
     volumes, ends = outcome.volumes, np.array([[66, 15, 44.0], [66, 15, 23]])
     average, maximum = (Volume(each, volumes.grid.ijk_to_ras).at(ends) for each in (volumes.average, volumes.maximum))
-    assert maximum.min() > -200 and -400 > average[0] > average[1] > -700
+    assert maximum.min() > -100 and -400 > average[0] > average[1] > -700
 
 
 def test_mckinnon_bates_shows_the_travel(made, scan):
     found, true = travels(pipeline.run(scan, replace(OPTIONS, method="mckinnon-bates")), made, "loop")
-    assert 0.8 * true < found < 1.1 * true
+    assert 0.8 * true < found < 1.02 * true
 
 
 def test_a_model_that_does_not_fit_gives_way_to_the_bins_own_projections(small, monkeypatch):
-    def stunted(_source, coarse, _progress):
-        return replace(coarse, motion=replace(coarse.motion, fields=coarse.motion.fields / 2))
+    def stunted(*arguments):
+        fit = fitting.fine_fit(*arguments)
+        return replace(fit, motion=replace(fit.motion, fields=0.8 * fit.motion.fields))
 
     monkeypatch.setattr(pipeline, "fine_fit", stunted)
     outcome = pipeline.run(small.scan, CBCTOptions(spacing=8, bins=4), targets={"1": phantom.TUMOUR})

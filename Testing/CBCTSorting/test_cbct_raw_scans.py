@@ -30,7 +30,7 @@ def worst_error(scan, options=STILL):
 
 
 @pytest.mark.parametrize(
-    ("has_air", "blades", "limit"), [(True, 4, 120), (False, 4, 120), (True, 0, 100), (False, 0, 150)]
+    ("has_air", "blades", "limit"), [(True, 4, 120), (False, 4, 85), (True, 0, 60), (False, 0, 80)]
 )
 def test_hounsfield_units_from_counts_with_bow_tie_and_scatter(held, has_air, blades, limit):
     counts, air = chests.recorded(held, blades)

@@ -25,7 +25,7 @@ from OrganMotionLib.methods.parallel import map_threads
 from OrganMotionLib.methods.registration.sampling import Sampler, smooth
 
 LEAST_EXPLAINED = 0.75
-TRAVEL_RATIO = (0.85, 1.25)  # the model's volume has lost some contrast, so a right one gives up to 1.1
+TRAVEL_RATIO = (0.85, 1.2)  # the model's volume has lost some contrast, so a right one gives up to 1.14
 DESTREAKING_TV_WEIGHT = 0.12  # μ/μ_water. Streaks left in a volume would explain half of a missed movement away
 STREAK_POWER = 6  # times a slice's median power: what streaks and noise reach, and a missed movement exceeds
 POOLING_SIGMAS = (0.35, 0.9)  # of the two signals: bins so near each other are in nearly one state

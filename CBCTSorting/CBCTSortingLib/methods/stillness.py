@@ -30,8 +30,8 @@ from CBCTSortingLib.methods.stage import Stage
 from OrganMotionLib.figures import Check
 from OrganMotionLib.methods.timeline import Timeline
 
-MOST_SHIFT_MM = 2.5  # still patients give up to 1.6
-MOST_MISMATCH_MM = 7  # still patients give up to 2.6, and a shift of 25 mm over 14
+MOST_SHIFT_MM = 2.5  # still patients give up to 2.4
+MOST_MISMATCH_MM = 7  # still patients give up to 2.7, and a shift of 25 mm over 14
 SHIFT_SIGMA_S = 0.7
 MISMATCH_SIGMA_ROWS = 3  # with that time, averages the noise out
 EDGE_COLUMNS = 5  # what is broader is scatter or tissue beyond the grid
@@ -88,7 +88,7 @@ class ConjugateRays:
 
     @classmethod
     def of(cls, stage: Stage, residuals: np.ndarray, gradient: np.ndarray, measured: Geometry) -> ConjugateRays:
-        """The arrays are as in `shifts_across_beam`."""
+        """residuals: r, and gradient: g per mm, each (views, columns, rows) on the whole panel."""
         fan_angles = np.arctan(stage.projector.across / measured.orbit.source_distance.mean())
         low, high = measured.fan
         overlap = np.abs(fan_angles) <= min(-low, high)
