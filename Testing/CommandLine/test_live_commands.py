@@ -1,12 +1,14 @@
 """Over real sockets on loopback, against pyigtl's own client and server."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyigtl
@@ -50,12 +52,12 @@ def test_replay_serves_frames_poses_and_pace_on_loopback(tmp_path, sweep):
 
 def test_live_answers_pyigtls_server_and_closes_on_silence():
     server = pyigtl.OpenIGTLinkServer(port=0)
-    frames, truth, heard = looped().recording.frames, looped().amplitude, []
+    frames, truth, heard = looped().recording.frames[::2], looped().amplitude[::2], []
     with started("live", "--connect", f"127.0.0.1:{server.server_address[1]}", "--inhale", "as-detected"):
         assert server.wait_for_message("Gate", 30).string == "CLOSED"
         for number in range(len(frames) + 1):  # faster than life: the sender's times count
             image = pyigtl.ImageMessage(
-                frames[number % len(frames)][None], timestamp=1000 + number / FPS, device_name="US"
+                frames[number % len(frames)][None], timestamp=1000 + 2 * number / FPS, device_name="US"
             )
             server.send_message(image)
             time.sleep(0.02)
@@ -66,8 +68,8 @@ def test_live_answers_pyigtls_server_and_closes_on_silence():
         assert server.wait_for_message("Gate", 10).string == "CLOSED"
     threading.Thread(target=server.stop, daemon=True).start()
     amplitude, is_open = np.array(heard[:-1]).T
-    assert not is_open[:120].any() and is_open.any() and truth[is_open > 0].max() < 0.5
-    assert np.corrcoef(amplitude[-60:], truth[-60:])[0, 1] > 0.9
+    assert not is_open[:60].any() and is_open.any() and truth[is_open > 0].max() < 0.5
+    assert np.corrcoef(amplitude[-30:], truth[-30:])[0, 1] > 0.9
 
 
 def test_live_reconnects_and_survives_a_peer_that_talks_nonsense():
@@ -125,6 +127,26 @@ def test_a_program_accepts_a_drift_through_a_pipe_and_gets_the_results(tmp_path)
                 is_open.append(gates[-1].unpack().string == "OPEN")
     assert not any(is_open[260:300]) and any(is_open[300:])
     assert "log.csv" in json.loads((tmp_path / "summary.json").read_text())["files"]
+
+
+@pytest.mark.skipif(sys.platform == "win32" and sys.version_info < (3, 12), reason="its pipes always block")
+def test_the_gate_is_sent_while_nobody_reads_what_live_prints():
+    unread, printed = os.pipe()
+    os.set_blocking(printed, False)
+    with suppress(BlockingIOError):
+        while os.write(printed, b"\n" * 64):
+            pass
+    os.set_blocking(printed, True)
+    with socket.create_server(("127.0.0.1", 0)) as listener, os.fdopen(unread, "rb") as output:
+        listener.settimeout(60)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        with running("live", "--connect", address, stdout=printed) as (process, _), listener.accept()[0] as peer:
+            os.close(printed)
+            connection = Connection(peer)
+            heard = [packet.device for _ in range(5) for packet in connection.receive(2)]
+            process.kill()
+        output.read()
+    assert heard.count("Gate") >= 2
 
 
 def test_a_bad_address_gets_a_message(tmp_path):

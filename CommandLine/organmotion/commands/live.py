@@ -1,11 +1,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import socket
 import sys
 import threading
 import time
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from RespiratoryGatingLib.scene.live import LiveSession
 
 RETRY_S = 0.25
+REPEAT_S = 1.0  # before a state is printed again; two can alternate with every frame
 
 
 @command(LiveOptions, bar=False)
@@ -70,10 +73,11 @@ def live(
     standing: Any = inhale
     volume = host.add_node("vtkMRMLScalarVolumeNode", "Live image")
     session = RespiratoryGatingLogic().watch(volume, options, standing, target or ())
-    client = _Client(session, (name.strip("[]"), int(port)), device)
     accepted = threading.Event()
     threading.Thread(target=_hear_operator, args=[accepted], daemon=True).start()
-    with until_stopped(duration) as running:
+    # A full pipe, or selected text in a Windows console, blocks printing. The gate must not wait for that.
+    with ThreadPoolExecutor(1) as printer, until_stopped(duration) as running:
+        client = _Client(session, (name.strip("[]"), int(port)), device, printer)
         try:
             while running():
                 client.step()
@@ -117,10 +121,12 @@ def _hear_operator(accepted: threading.Event) -> None:
 class _Client:
     """Feeds the session's volume with the newest frame, sends its readings back, and reconnects."""
 
-    def __init__(self, session: LiveSession, address: tuple[str, int], device: str | None) -> None:
+    def __init__(self, session: LiveSession, address: tuple[str, int], device: str | None, printer: Executor) -> None:
         self._session, self._address, self._wanted, self._device = session, address, device, device
         self._connection: formats.igtl.Connection | None = None
+        self._printer = printer
         self._state = ""
+        self._printed_at: dict[str, float] = {}
         self._assumed: str | None = None
         session.listeners.append(self._send)
 
@@ -171,7 +177,7 @@ class _Client:
             gate = self._session.gate
             if gate.inhale_is_assumed and gate.inhale_direction != self._assumed:
                 self._assumed = gate.inhale_direction
-                tell({}, describe.live_cautions(self._session.figures()))
+                self._printer.submit(tell, {}, describe.live_cautions(self._session.figures()))
             self._say(
                 fault.replace("new position", "new position: type accept")
                 or ("Breath held" if reading.held else "Gating")
@@ -180,6 +186,8 @@ class _Client:
                 self._connection.send(*formats.igtl.gate_messages(reading.open, reading.transforms()))
 
     def _say(self, state: str) -> None:
-        if state != self._state:
+        now = time.monotonic()
+        if state != self._state and now > self._printed_at.get(state, -math.inf) + REPEAT_S:
             self._state = state
-            typer.echo(state)
+            self._printed_at[state] = now
+            self._printer.submit(typer.echo, state)
