@@ -124,6 +124,8 @@ class CBCTSortingWidget(Panel):
 
     def _use(self, node: Node | None) -> None:
         """Another scan gets results of its own, and none of the earlier one's geometry, signals or targets."""
+        if self.results:  # these described the earlier scan
+            self.binder.restore_defaults("position", "flip", "pixel_size", "air_counts", "trace_offset")
         self.show_run(None)
         for role in ("signal", "trace", "targets", "compared", "reference", "comparison"):
             self.binder.choose(role, [])

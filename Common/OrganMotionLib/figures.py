@@ -117,7 +117,7 @@ class TargetFigures(Record):
     travel_in_window_mm: list[float] | None = None  # what is left inside the gate window
 
     def in_words(self) -> str:
-        def triple(values: Sequence[float | None], style: str = ".1f") -> str:
+        def triple(values: Sequence[float | None], style: str = "z.1f") -> str:
             along = zip("RAS", values, strict=True)
             return ", ".join(f"{axis} {value:{style}}" for axis, value in along if value is not None)
 
@@ -129,7 +129,7 @@ class TargetFigures(Record):
         if self.travel_in_window_mm:
             parts.append(f"in the gate window {triple(self.travel_in_window_mm)} mm")
         if self.drift_mm:
-            parts.append(f"drifts {triple(self.drift_mm, '+.1f')} mm")
+            parts.append(f"drifts {triple(self.drift_mm, '+z.1f')} mm")
         if self.mean_position_ras:
             parts.append(f"mean position {triple(self.mean_position_ras)} mm")
         return "; ".join(parts) or "never found"

@@ -103,6 +103,16 @@ class CBCTSortingPanel(PanelTest):
         self.run_job(self.ui.export_results, choosing=out)
         self.assertLessEqual({"report.html", "phases.txt", "volumes.seq.nrrd"}, {path.name for path in out.iterdir()})
 
+    def test_another_scan_drops_the_typed_position_and_pixel_size(self):
+        self.run_job(self.ui.sample)
+        self.ui.signal_only.checked = True
+        self.run_job(self.ui.apply)
+        self.ui.position.currentText, self.ui.pixel_size.value = "FFS", 0.5
+        self.run_job(self.ui.sample)
+        self.assertEqual(
+            (self.ui.position.currentText, self.ui.pixel_size.text), ("auto", self.ui.pixel_size.specialValueText)
+        )
+
     def test_another_volume_drops_the_geometry_and_a_ct_is_named(self):
         self.run_job(self.ui.sample)
         self.assertIsNotNone(self.ui.geometry_table.currentNode())

@@ -108,7 +108,7 @@ class RespiratoryGatingPanel(PanelTest):
         self.run_job(self.ui.sample_sweep)
         self.assert_cancel_is_quick(after=0.3)
 
-    def test_another_recording_keeps_no_frame_rate_or_trace_of_the_last(self):
+    def test_another_recording_keeps_nothing_that_was_said_of_the_last(self):
         self.run_job(self.ui.sample_cine)
         scan, self.ui.fps.value = phantom.scan(), 12
         belt = np.c_[scan.recording.times * 10 / 12, scan.amplitude]
@@ -116,10 +116,13 @@ class RespiratoryGatingPanel(PanelTest):
         self.run_job(self.ui.open_trace, choosing=self.folder / "belt.csv")
         self.run_job(self.ui.apply)
         self.assertGreater(self.results.summary["trace_correlation"], 0.95)
+        self.ui.inhale_towards.currentText, self.ui.flip.checked, self.ui.pixel_size.value = "left", True, 0.2
         self.run_job(self.ui.sample_cine)
         self.run_job(self.ui.apply)
         self.assertAlmostEqual(self.results.summary["fps"], 10)
         self.assertNotIn("trace_correlation", self.results.summary)
+        options = self.results.summary["options"]
+        self.assertEqual([options[name] for name in ("inhale_towards", "flip", "pixel_size")], ["auto", False, None])
 
     def test_stack_needs_a_frame_rate_and_noise_gets_a_message(self):
         noise = np.random.default_rng(0).integers(0, 255, (100, 60, 80), np.uint8)

@@ -50,6 +50,10 @@ class Binder(Generic[Chosen]):
         """Those that `values` lacks go back to their defaults."""
         self.set_options(plain(asdict(self._type())) | dict(values))
 
+    def restore_defaults(self, *names: str) -> None:
+        defaults = plain(asdict(self._type()))
+        self.set_options({name: defaults[name] for name in names})
+
     def nodes(self, role: str) -> list[Node]:
         return host.references(self.node, role) if self.node else []
 

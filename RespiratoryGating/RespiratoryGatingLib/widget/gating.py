@@ -59,8 +59,9 @@ class GatingPage(RecordingPage):
         return self.ui.config.currentPath or None
 
     def use(self, nodes: list[Node]) -> None:
-        if self.results:  # it was the earlier recording's
+        if self.results:  # these described the earlier recording
             self.binder.choose("trace", [])
+            self.binder.restore_defaults("inhale_towards", "flip", "still_probe", "pixel_size", "trace_offset")
         for role in ("targets", "outline"):  # they were placed on the earlier frames
             for node in self.binder.nodes(role):
                 node.SetDisplayVisibility(False)
