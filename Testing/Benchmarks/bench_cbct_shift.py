@@ -10,6 +10,7 @@ from bench_cbct_motion import load
 from CBCTSortingLib.methods import phantom, pipeline
 from CBCTSortingLib.options import CBCTOptions
 from harness import PHANTOM, SEMI_SIMULATED, Row
+from OrganMotionLib.errors import InputError
 
 ORBITS = {"half-fan": (-360, 120), "full-fan": (360, 0), "short": (205, 0)}  # the arc, and the panel's offset
 ALONG, OBLIQUE, ACROSS = 0, 45, 90  # degrees off the beam
@@ -54,7 +55,11 @@ def rows_of(name, data, geometry, moved, target):
         found, missed = [], 0
         for case in cases:
             shifts = chests.couch_shifts(geometry, *case)
-            outcome = pipeline.run(moved(shifts), CBCTOptions(spacing=10, bins=4), targets={"1": target})
+            try:
+                outcome = pipeline.run(moved(shifts), CBCTOptions(spacing=10, bins=4), targets={"1": target})
+            except InputError:
+                found.append("job refused")
+                continue
             found.append(f"{outcome.figures.verification['sideways_shift'].value:.1f}")
             if outcome.trajectories[0].found.any():
                 missed += 1
