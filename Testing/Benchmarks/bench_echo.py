@@ -88,18 +88,21 @@ def measure_echo_phantom():
 
 
 def measure_echo_fibrillation():
-    miscounted, errors = 0, []
+    miscounted, spoiled, errors = 0, 0, []
     for seed in range(100, 120):
         drift = np.random.default_rng(seed).uniform(-5, 5, (3, 2))
         heart = echo.phantom.scan(echo.phantom.fibrillation(6, seed), fibrillating=True, drift=drift, seed=seed)
         times = heart.recording.times
         true = np.interp(np.arange(6) + echo.phantom.SYSTOLE, heart.beat + heart.phase, times)
-        ours = times[found(heart.recording, use_ecg=False).figures.end_systole_frames]
+        figures = found(heart.recording, use_ecg=False).figures
+        ours = times[figures.end_systole_frames]
+        spoiled += figures.spoiled_beats
         miscounted += len(ours) != len(true)
         errors += list(np.abs(ours[:, None] - true).min(0))
     measured = f"{miscounted} miscounted; end-systole within {1000 * max(errors):.0f} ms"
     what = "Atrial fibrillation with drift and no ECG, 20 clips of six beats of 0.4–1.3 s"
     yield Row(what, PHANTOM, measured, "none; 40 ms", not miscounted and max(errors) <= 0.04)
+    yield Row("Their beats left out as spoiled", PHANTOM, f"{spoiled} of 120", "none", not spoiled)
 
 
 def altered(frames, times):
@@ -148,8 +151,8 @@ def turned(frames, degrees):
     return [cv2.warpAffine(frame, turn, (columns, rows)) for frame in frames]
 
 
-def set_aside(frames):
-    """Views that no constant was tuned on, each with the frames that it keeps."""
+def tuned_on(frames):
+    """Views that the choice of the ventricle was tuned on, each with the frames that it keeps."""
     frames = [cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for frame in frames[:64]]
     rows, columns = frames[0].shape
     every = np.arange(len(frames))
@@ -159,30 +162,44 @@ def set_aside(frames):
     yield frames, np.flatnonzero(every % 4 < 3)
 
 
+def set_aside(frames):
+    """Likewise, those that nothing was tuned on."""
+    frames = [cv2.resize(frame, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA) for frame in frames[:56]]
+    rows, columns = frames[0].shape
+    every = np.arange(len(frames))
+    yield turned(frames, -15), every
+    yield [frame[::-1].copy() for frame in turned(frames, 30)], every
+    yield [frame[: -rows // 10, columns // 4 :].copy() for frame in frames], every
+    yield recompressed([cv2.convertScaleAbs(frame, alpha=1.4) for frame in frames]), np.flatnonzero(every % 3 < 2)
+
+
 def outcome(frames, times, kept, labels):
     try:
         ours = found(Recording([frames[n] for n in kept], times[kept]), use_ecg=False).figures
     except InputError:
         return "refused"
     turns = {turn: kept[getattr(ours, turn)] for turn in ("end_diastole_frames", "end_systole_frames")}
-    verdict = "right" if labels.frames_off(SimpleNamespace(frames=kept[-1] + 1, **turns)) <= 2 else "wrong"
+    off = labels.frames_off(SimpleNamespace(frames=kept[-1] + 1, **turns))
+    verdict = "right" if off <= 2 else "3 frames off" if off == 3 else "wrong"
     return verdict if ours.systole_is_clear else f"{verdict} with a caution"
 
 
 def measure_echo_from_behind():
-    plain = Counter()
-    varied = Counter()
+    tuned = Counter()
+    fresh = Counter()
     for name, labels in CLIPS.items():
         recording = read_recording(data(f"echo/{name}"))
         frames = seen_from_behind(recording.frames)
-        plain[outcome(frames, recording.times, np.arange(len(frames)), labels)] += 1
-        varied.update(outcome(view, recording.times, kept, labels) for view, kept in set_aside(frames))
+        views = [(frames, np.arange(len(frames))), *tuned_on(frames)]
+        tuned.update(outcome(view, recording.times, kept, labels) for view, kept in views)
+        fresh.update(outcome(view, recording.times, kept, labels) for view, kept in set_aside(frames))
     for what, counts in (
-        ("The clips with depth reversed, as from the oesophagus, and no ECG: within 2 frames", plain),
-        ("Those turned by 22°, mirrored and turned by −35°, cropped, or at ¾ of the frame rate", varied),
+        ("The clips with depth reversed, as from the oesophagus, and no ECG; five views of each, tuned on", tuned),
+        ("Four views of each, set aside: turned, upside down, cropped, or brighter at ⅔ of the frame rate", fresh),
     ):
-        measured = "; ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))
-        yield Row(what, SEMI_SIMULATED, measured, "none wrong without a caution", not counts["wrong"])
+        measured = "; ".join(f"{verdict}: {count}" for verdict, count in counts.most_common())
+        is_met = not counts["wrong"] and not counts["3 frames off"]
+        yield Row(what, SEMI_SIMULATED, measured, "within 2 frames, or a caution", is_met)
 
 
 def block_offset(block, area):

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import pydicom
 import pytest
 from sklearn.manifold import LocallyLinearEmbedding
 
@@ -17,7 +18,9 @@ from RespiratoryGatingLib.methods.echo import merge_beats, phantom, ventricle
 from RespiratoryGatingLib.methods.echo.contraction import contraction
 from RespiratoryGatingLib.methods.echo.trace import burned_in_r_waves
 from RespiratoryGatingLib.methods.embedding import locally_linear
+from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.recording import Hints, Recording
+from RespiratoryGatingLib.methods.sector.mask import screen
 from RespiratoryGatingLib.options import EchoOptions
 from RespiratoryGatingLib.scene.recordings import add_recording
 from shared import data
@@ -88,6 +91,17 @@ def test_a_frame_with_a_faint_name_is_left_out_of_the_cycle():
     assert np.all(cycle.signal["beat"][4:6] == -1) and "burned-in text" in echo_facts(cycle.figures)["Left out"]
 
 
+@pytest.mark.parametrize("count", [25, 49, 72])
+@pytest.mark.parametrize("size", [(200, 200), (640, 480)])
+def test_a_valve_is_not_taken_for_text(count, size):
+    frames = phantom.scan(np.arange(4) * 0.8, drift=np.zeros((2, 2))).recording.frames[:count]
+    frames = [cv2.resize(frame, size) for frame in frames]
+    screening = screen(frames, Box.within(frames[0]))
+    valve = np.s_[size[1] // 2 : size[1] * 4 // 5, size[0] // 3 : size[0] * 2 // 3]
+    assert screening.sector[valve].all()
+    assert not screening.suspect.any() or count == 25  # in one beat, nothing shows that it comes again
+
+
 def test_even_spacing_and_blank_ecg(heart):
     cycle = merged(heart, True, even_spacing=True).merged
     assert np.ptp(np.diff(cycle.times)) < 1e-9 and len(cycle.frames) == len(heart.phase)
@@ -144,13 +158,45 @@ def test_part_of_a_beat_gets_no_rate_and_no_turn_that_it_lacks(heart):
             merge_beats(cut(heart.recording, slice(first, first + 17)), EchoOptions())
 
 
-@pytest.mark.parametrize("name", CLIPS)
-def test_a_view_from_behind_is_right_or_flagged(name):
+def from_behind(name, **hints):
     recording = cut(read_recording(data(f"echo/{name}")), slice(64))
-    turned = replace(recording, frames=seen_from_behind(recording.frames))
-    figures = merge_beats(turned, EchoOptions(correct_drift=False, use_ecg=False)).figures
-    is_flagged = any("which is systole" in caution for caution in echo_cautions(figures))
-    assert CLIPS[name].frames_off(figures) <= 2 or is_flagged
+    turned = replace(recording, frames=seen_from_behind(recording.frames), hints=Hints(**hints))
+    return merge_beats(turned, EchoOptions(correct_drift=False, use_ecg=False)).figures
+
+
+@pytest.mark.parametrize("name", [name for name in CLIPS if name not in ("fast-apical.mp4", "swinging-short-axis.mp4")])
+def test_the_ventricle_may_lie_beyond_the_atrium(name):
+    assert CLIPS[name].frames_off(from_behind(name)) <= 2
+
+
+@pytest.mark.parametrize("name", ["fast-apical.mp4", "swinging-short-axis.mp4"])
+def test_an_unclear_view_from_behind_is_not_swapped_and_is_flagged(name):
+    figures, labels = from_behind(name), CLIPS[name]
+    swapped = replace(labels, end_diastoles=labels.end_systoles, end_systoles=labels.end_diastoles)
+    assert labels.frames_off(figures) < swapped.frames_off(figures)
+    assert any("which is systole" in caution for caution in echo_cautions(figures))
+
+
+def test_a_file_that_says_it_is_transoesophageal_settles_the_chamber():
+    name = "swinging-short-axis.mp4"
+    assert CLIPS[name].frames_off(from_behind(name, is_transoesophageal=True)) <= 2
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "expected"),
+    [
+        ("ImageType", ["ORIGINAL", "PRIMARY", "TEE"], True),
+        ("ImageType", ["ORIGINAL", "PRIMARY", "TTE"], False),
+        ("ViewName", "Mid-oesophageal 4CH", True),
+        ("TransducerData", ["X7_TEE", "1"], True),
+        ("ViewName", "Steered", False),
+    ],
+)
+def test_dicom_says_whether_a_clip_is_transoesophageal(tmp_path, keyword, value, expected):
+    tags = pydicom.dcmread(data("echo/two-beats.dcm"))
+    setattr(tags, keyword, value)
+    tags.save_as(tmp_path / "clip.dcm")
+    assert read_recording(tmp_path / "clip.dcm").hints.is_transoesophageal == expected
 
 
 def test_beats_that_the_rest_of_the_picture_does_not_share_are_refused(heart, monkeypatch):
@@ -159,7 +205,7 @@ def test_beats_that_the_rest_of_the_picture_does_not_share_are_refused(heart, mo
         return np.sin(2 * np.pi * 2.5 * times) if is_near else contraction(view, motion, times)
 
     monkeypatch.setattr(ventricle, "contraction", doubled_by_the_probe)
-    monkeypatch.setattr(ventricle, "DEEP_VOTE", -np.inf)
+    monkeypatch.setattr(ventricle, "DEEP_VOTE", np.inf)
     with pytest.raises(InputError, match=r"cannot be counted.*heart rate.*ROI"):
         merged(heart, use_ecg=False)
 

@@ -39,9 +39,10 @@ def echo_facts(figures: EchoFigures) -> dict[str, str]:
 
 def echo_cautions(figures: EchoFigures) -> list[str]:
     cautions = {
-        _("The pictures leave it open which is systole. Look at both frames, and swap them if need be."): (
-            not figures.systole_is_clear
-        ),
+        _(
+            "The pictures leave it open which is systole. Check the marked frames; swap or move them if need be, or"
+            " centre an ROI on the ventricle."
+        ): not figures.systole_is_clear,
         _("The burned-in ECG does not fit the beats, or was misread. If they are miscounted, give the heart rate."): (
             figures.ecg == "disagrees"
         ),

@@ -19,6 +19,7 @@ from RespiratoryGatingLib import methods
 
 TWO_DIMENSIONAL = 1  # a Region Spatial Format (PS3.3 C.8.5.5.1.1)
 CENTIMETRES = 3  # a region's Physical Units
+TRANSOESOPHAGEAL = re.compile(r"(?<![a-z])(tee|toe)(?![a-z])|esophageal", re.IGNORECASE)
 NO_ECG = re.compile("resp|audio|sound|doppler|phono|pressure|median", re.IGNORECASE)  # labels of other waveforms
 
 
@@ -47,7 +48,20 @@ def read_stated(paths: Sequence[Path]) -> Stated:
 def hints_of(first: Frame, is_timed: bool) -> methods.recording.Hints:
     rectangle, __ = _largest_region(first)
     r_waves = tuple(_r_waves(first.header.tags).tolist()) if is_timed else ()
-    return methods.recording.Hints(rectangle, modality=str(first.get("Modality", "")), r_waves=r_waves)
+    return methods.recording.Hints(
+        rectangle,
+        modality=str(first.get("Modality", "")),
+        r_waves=r_waves,
+        is_transoesophageal=_is_transoesophageal(first),
+    )
+
+
+def _is_transoesophageal(first: Frame) -> bool:
+    """By Image Type, whose third value may be TEE; by the probe's or the view's name; or by their codes."""
+    names = [first.get(keyword, "") for keyword in ("ImageType", "TransducerData", "ViewName")]
+    for keyword in ("TransducerApplicationCodeSequence", "ViewCodeSequence"):
+        names += [code.get("CodeMeaning", "") for code in first.get(keyword, [])]
+    return any(TRANSOESOPHAGEAL.search(str(name)) for name in names)
 
 
 def pixel_to_ras(first: Frame) -> np.ndarray:

@@ -65,6 +65,7 @@ class Hints:
     modality: str = ""  # as DICOM names it: US, MR; empty if the file does not say
     time_fault: str = ""  # why the file's times could not be used
     r_waves: tuple[float, ...] = ()  # of an ECG that was stored with the frames; on their clock, in seconds
+    is_transoesophageal: bool = False  # False too if the file does not say
     pixel_size: tuple[float, ...] = ()  # mm across and down, for frames that lie in the scene without it
 
 

@@ -111,8 +111,13 @@ class Beat:
     is_spoiled: bool
 
 
-def find_beats(cycles: np.ndarray, times: np.ndarray, misfit: np.ndarray, path: np.ndarray) -> list[Beat]:
-    """cycles: from an end-diastole. misfit: (frames,). path: (frames, 2), the heart's drift in picture widths."""
+def find_beats(
+    cycles: np.ndarray, times: np.ndarray, misfit: np.ndarray, path: np.ndarray, end_systole: float
+) -> list[Beat]:
+    """cycles: from an end-diastole. misfit: (frames,). path: (frames, 2), the heart's drift in picture widths.
+
+    end_systole: its phase.
+    """
     parts = runs(np.floor(cycles))
     edges = np.clip([np.floor(cycles[part.start]) + np.array([0, 1]) for part in parts], cycles[0], cycles[-1])
     shares = np.ptp(edges, axis=1)
@@ -122,7 +127,10 @@ def find_beats(cycles: np.ndarray, times: np.ndarray, misfit: np.ndarray, path: 
     pace = lengths / median_filter(lengths, BEATS_AROUND, mode="reflect")
     is_ectopic = (pace < PREMATURE) | (pace > OVERLONG) | np.r_[False, pace[:-1] < PREMATURE]
 
-    misfits = np.array([np.percentile(misfit[part], MISFIT_PERCENTILE) for part in parts])
+    # A beat that is cut short shuts its valves half filled, as the reference never does. Only its systole can fit.
+    is_short = lengths < PREMATURE * np.median(lengths[judged])
+    comparable = ~np.repeat(is_short, [part.stop - part.start for part in parts]) | (cycles % 1 <= end_systole)
+    misfits = np.array([_high(misfit[part][comparable[part]]) for part in parts])
     travels = np.array([np.linalg.norm(np.ptp(path[part], axis=0)) for part in parts])
     # The reference fits itself, so it says nothing of what is usual.
     usual_misfit = np.median(np.sort(misfits[judged])[min(1, judged.sum() - 1) :])
@@ -134,6 +142,10 @@ def find_beats(cycles: np.ndarray, times: np.ndarray, misfit: np.ndarray, path: 
         Beat(part, float(lengths[n]), float(shares[n]), bool(is_ectopic[n]), bool(is_spoiled[n]))
         for n, part in enumerate(parts)
     ]
+
+
+def _high(misfit: np.ndarray) -> float:
+    return float(np.percentile(misfit, MISFIT_PERCENTILE)) if len(misfit) else 0.0
 
 
 def mean_timing(cycles: np.ndarray, times: np.ndarray, good: list[Beat]) -> Callable[[np.ndarray], np.ndarray]:

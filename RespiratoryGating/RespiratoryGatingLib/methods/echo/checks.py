@@ -30,12 +30,15 @@ def valve_vote(curve: np.ndarray, flow_residual: np.ndarray, times: np.ndarray) 
     return -_correlation(leaflets, np.diff(level)) - _correlation(leaflets, level[1:] + level[:-1])
 
 
-def timing_vote(systoles: Systoles, swapped: Systoles) -> float:
-    """Positive if the systoles are the shorter of the two readings. Near 0 in a fast heart."""
+def timing_vote(systoles: Systoles, swapped: Systoles, times: np.ndarray) -> float:
+    """Positive if the systoles are the shorter of the two readings. 0 in a fast heart, where they need not be."""
     ours, theirs = (each.falls - each.rises for each in (systoles, swapped))
     if not (np.isfinite(ours).any() and np.isfinite(theirs).any()):
         return 0.0
-    return float(np.clip((np.nanmedian(theirs) - np.nanmedian(ours)) / SPAN_S, -1, 1))
+    lengths = np.r_[systoles.lengths, swapped.lengths]
+    period = np.median(lengths) if len(lengths) else np.ptp(times)
+    weight = np.interp(period, TIMING_PERIODS_S, (0, 1))
+    return float(weight * np.clip((np.nanmedian(theirs) - np.nanmedian(ours)) / SPAN_S, -1, 1))
 
 
 def likeness(first: np.ndarray, second: np.ndarray, times: np.ndarray) -> float:
@@ -51,10 +54,7 @@ def ventricle_vote(curve: np.ndarray, flow_residual: np.ndarray, times: np.ndarr
         swapped = find_systoles(-curve, times)
     except InputError:
         return by_valves
-    lengths = np.r_[systoles.lengths, swapped.lengths]
-    period = np.median(lengths) if len(lengths) else np.ptp(times)
-    weight = np.interp(period, TIMING_PERIODS_S, (0, TIMING_WEIGHT))
-    return float(by_valves + weight * timing_vote(systoles, swapped))
+    return by_valves + TIMING_WEIGHT * timing_vote(systoles, swapped, times)
 
 
 def counts_alike(systoles: Systoles, witness: np.ndarray, times: np.ndarray) -> bool:

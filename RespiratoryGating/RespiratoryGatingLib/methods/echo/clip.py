@@ -73,17 +73,19 @@ class AlignedClip:
         self.view = ventricle.view
         self.is_clear = ventricle.is_clear  # which of the two is systole
         curve, systoles = self._find_systoles(motion, ventricle.curve, r_waves, options)
+        self.curve = curve
+        self.r_waves = r_waves
+        flow = wall_motion(self.view, motion)
         is_counted = options.heart_rate or self.ecg in ("agrees", "corrected")
         if not (is_counted or ventricle.is_clear or ventricle.counts_like(systoles, times)):
+            if checks.continuity(flow) < LEAST_CONTINUITY:
+                raise no_heartbeat(_("the picture changes only by noise"))
             raise InputError(
                 _(
                     "Parts of the picture beat at different rates, so the beats cannot be counted. Give the heart rate,"
                     " or centre an ROI on the ventricle."
                 )
             )
-        self.curve = curve
-        self.r_waves = r_waves
-        flow = wall_motion(self.view, motion)
         misfit = self._align(systoles, flow, options, progress.part(FLOW_DONE, 1))
         cycle = beats.mean_cycle(curve, times, self.cycles)
         self.contraction = np.interp(self.cycles, np.arange(len(cycle)) / len(cycle), cycle, period=1)
@@ -95,7 +97,8 @@ class AlignedClip:
         self.cycles = np.round(self.cycles - start, 6)
         self.end_systole = (beats.end_systole(cycle) - start) % 1
         rows, columns = view.mask.shape
-        self.beats = beats.find_beats(self.cycles, times, misfit, self.drift @ (columns / 2, rows / 2, 1) / columns)
+        path = self.drift @ (columns / 2, rows / 2, 1) / columns
+        self.beats = beats.find_beats(self.cycles, times, misfit, path, self.end_systole)
 
     def _find_systoles(
         self, motion: Motion, curve: np.ndarray, r_waves: RWaves, options: EchoOptions
@@ -104,7 +107,7 @@ class AlignedClip:
         times = self.times
         readings = [(sign * curve, find_systoles(sign * curve, times, options.heart_rate)) for sign in (1, -1)]
         vote = checks.valve_vote(curve, motion.flow_residual, times) + checks.timing_vote(
-            readings[0][1], readings[1][1]
+            readings[0][1], readings[1][1], times
         )
         self.is_clear &= vote > DOUBTING_VOTE
         if vote < OVERRULING_VOTE:

@@ -67,7 +67,7 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
         if len(fresh) < FEWEST_FRAMES or np.all(view.images == view.images[0]):
             raise no_heartbeat(_("the picture is frozen"))
         r_waves = _r_waves(exam, options, progress.part(VIEW_DONE, ECG_DONE))
-        view = replace(view, images=view.images[fresh])
+        view = replace(view, images=view.images[fresh], is_transoesophageal=exam.hints.is_transoesophageal)
         clip = AlignedClip(
             view, times[fresh], r_waves, options, progress.part(ECG_DONE, ALIGNED, _("Aligning the beats"))
         )

@@ -37,6 +37,7 @@ class View:
     images: np.ndarray  # (frames, rows, columns), bytes
     mask: np.ndarray  # (rows, columns)
     ventricle: np.ndarray  # (column, row) at which it is expected
+    is_transoesophageal: bool = False  # if the file says so
 
     @classmethod
     def of(cls, frames: Frames, sector: np.ndarray, roi: Sequence[float], progress: Progress) -> View:

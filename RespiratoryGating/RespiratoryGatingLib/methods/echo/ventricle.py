@@ -1,7 +1,8 @@
 """Which part of the picture is the ventricle, and whether the pictures decide that.
 
-Through the chest it lies by the probe. From the oesophagus the atria do, and they shrink as it fills. The near and the
-deep chamber are told apart by what holds in every view:
+Through the chest it lies by the probe, and the atria may fill the middle of the picture. From the oesophagus an atrium
+lies by the probe, and shrinks as the ventricle in the middle fills. The chambers are told apart by what holds in every
+view:
 
     vote = valves + timing + WHOLE_WEIGHT · corr(contraction, inward motion of the whole heart)³
 """
@@ -16,8 +17,9 @@ from RespiratoryGatingLib.methods.echo.motion import Motion, View
 from RespiratoryGatingLib.methods.echo.systoles import Systoles
 
 WHOLE_WEIGHT = 0.6
-DEEP_VOTE = -0.3  # near less deep, below which the deep chamber is the ventricle; most views are through the chest
-NEAR_VOTE = 1.0  # above which the near one is, even if the middle of the picture moves otherwise
+DEEP_VOTE = 0.3  # by which a deeper chamber must beat the near one; most views are through the chest
+MIDDLE_VOTE = 0.1  # likewise if both are one chamber, of which the near part may be mixed with an atrium
+NEAR_VOTE = 1.0  # by which the near one must beat the deep one, to be certain though the middle moves otherwise
 LIKE_MIDDLE = 0.8  # correlation of the near curve with the middle's, below which they are two chambers
 CONFIRMING_VOTE = 0.2  # of the valves and the timing, below which only the walls say which is systole
 
@@ -40,21 +42,29 @@ def given_ventricle(view: View, motion: Motion, times: np.ndarray) -> Ventricle:
 
 
 def find_ventricle(view: View, motion: Motion, times: np.ndarray) -> Ventricle:
-    """times: (frames,), in seconds. A deep one is never clear: the chamber by the probe speaks against it."""
-    deep_view = replace(view, ventricle=view.opposite(view.ventricle))
+    """times: (frames,), in seconds. It is clear only if its place is, and the valves or the timing bear it out."""
+    middle_view = replace(view, ventricle=view.middle)
     near = contraction(view, motion, times)
-    middle = contraction(replace(view, ventricle=view.middle), motion, times)
-    deep = contraction(deep_view, motion, times)
+    middle = contraction(middle_view, motion, times)
+    deep = contraction(replace(view, ventricle=view.opposite(view.ventricle)), motion, times)
     whole = inward_motion(view, motion)
 
     def vote_for(curve: np.ndarray) -> float:
         by_whole = likeness(curve, whole, times) ** 3  # a weak correlation is the heart's swing
         return ventricle_vote(curve, motion.flow_residual, times) + WHOLE_WEIGHT * by_whole
 
-    vote = vote_for(near) - vote_for(deep)
-    is_like_middle = likeness(near, middle, times) > LIKE_MIDDLE
-    if vote < DEEP_VOTE and not is_like_middle:
-        return Ventricle(deep_view, deep, False, (middle, whole))
-    is_placed = is_like_middle or vote > NEAR_VOTE
-    is_confirmed = ventricle_vote(near, motion.flow_residual, times) > CONFIRMING_VOTE
-    return Ventricle(view, near, is_placed and is_confirmed, (middle, whole))
+    def is_confirmed(curve: np.ndarray) -> bool:
+        return ventricle_vote(curve, motion.flow_residual, times) > CONFIRMING_VOTE
+
+    for_middle = vote_for(middle) - vote_for(near)
+    for_deep = vote_for(deep) - vote_for(near)
+    is_one_chamber = likeness(near, middle, times) > LIKE_MIDDLE
+    if likeness(middle, deep, times) > 0 and not is_one_chamber:  # the deep part is of the middle's chamber
+        for_middle = max(for_middle, for_deep)
+    if view.is_transoesophageal or for_middle > (MIDDLE_VOTE if is_one_chamber else DEEP_VOTE):
+        # An atrium fills as the ventricle ejects, and near the probe its walls are the better seen.
+        if likeness(near, middle, times) + likeness(np.diff(near), np.diff(middle), times[1:]) < 0:
+            return Ventricle(middle_view, middle - near, False, (deep, whole))
+        return Ventricle(middle_view, middle, is_one_chamber and is_confirmed(middle), (deep, whole))
+    is_placed = is_one_chamber or for_deep < -NEAR_VOTE
+    return Ventricle(view, near, is_placed and is_confirmed(near), (middle, whole))
