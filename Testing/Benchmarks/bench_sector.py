@@ -30,6 +30,8 @@ OTHER_CLIPS = [
 NAMES = ["ROE RICHARD 50982", "Okafor, N.", "LI MEI 1974-11-23", "van der Berg", "MRN 286114"]
 LETTERS = list("CDFHNPTUXZ47")
 SIZES = [11, 13, 16, 20, 28, 40]  # pixels to the em
+TEXT_SEED = 2701  # no constant was tuned on its cases
+CHANCE = 0.3  # a lone letter is so small that frames without it reach about 0.2
 NEAR_GREY = 35  # grey levels from the tissue under the text
 
 
@@ -69,9 +71,9 @@ def measure_sector_tissue():
 
 
 def measure_sector_cuts():
-    cuts = (np.s_[:30], np.s_[-30:], np.s_[5:21], np.s_[2:10])
+    cuts = (np.s_[:64], np.s_[:30], np.s_[-30:], np.s_[5:21], np.s_[2:10])
     cases = [(screened(each.frames[cut]), tissue_of(each.frames[cut])) for each in real_clips() for cut in cuts]
-    yield from rows_of_loss("cuts of 8–30 frames from the ultrasound clips", REAL, cases)
+    yield from rows_of_loss("cuts of 8–64 frames from the ultrasound clips", REAL, cases)
 
 
 def measure_sector_dither():
@@ -121,7 +123,7 @@ def measure_sector_text():
         "Such a letter for 1–8 frames": (LETTERS, False, True),
         "A name near the tissue's grey for 1–8 frames": (NAMES, True, True),
     }
-    rng = np.random.default_rng(300)
+    rng = np.random.default_rng(TEXT_SEED)
     left = {kind: [] for kind in kinds}
     for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS[:3]]:
         frames = read_recording(data(name)).frames
@@ -135,7 +137,7 @@ def measure_sector_text():
         measured = f"{len(escaped)} of {len(values)} reach 0.1; at most {values.max():.2f}"
         what = f"{kind}: correlation with its strokes"
         if kinds[kind][0] is LETTERS:  # a lone letter names nobody
-            yield Row(what, SEMI_SIMULATED, measured)
+            yield Row(what, SEMI_SIMULATED, f"{np.sum(values >= CHANCE)} of {len(values)} reach {CHANCE}")
         else:
             measured += f"; at a contrast of {escaped.max():.0f} or less" if len(escaped) else ""
             yield Row(what, SEMI_SIMULATED, measured, "< 0.1", not len(escaped))

@@ -98,8 +98,7 @@ def test_a_valve_is_not_taken_for_text(count, size):
     frames = [cv2.resize(frame, size) for frame in frames]
     screening = screen(frames, Box.within(frames[0]))
     valve = np.s_[size[1] // 2 : size[1] * 4 // 5, size[0] // 3 : size[0] * 2 // 3]
-    assert screening.sector[valve].all()
-    assert not screening.suspect.any() or count == 25  # in one beat, nothing shows that it comes again
+    assert screening.sector[valve].all() and not screening.suspect.any()
 
 
 def test_even_spacing_and_blank_ecg(heart):

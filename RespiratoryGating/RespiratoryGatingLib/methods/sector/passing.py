@@ -32,6 +32,7 @@ ABRUPT_WEIGHT = 1.5
 RECURRING_WEIGHT = 0.7
 LEAST_ABRUPT = 0.7  # of its sharpness, which it must gain and lose between two frames
 SWITCHED = 0.6  # of its peak, likewise, at one end. A wire in a water bath is as sharp as ink, but fades in
+MOVING = 0.85  # of the switching at its ends, which a leaflet keeps up for as long as it shows
 AS_SHARP = 0.8  # of its sharpness: what is not plain, and comes again so, is a valve
 USUAL_PERCENTILE = 35  # over time, of each frame's highest score
 MOST_USUAL = 0.8  # in a clip so noisy that this is passed, the scores are scaled down to it
@@ -116,9 +117,10 @@ def _sightings(sharpness: Sharpness) -> Iterator[_Sighting]:
             if peak < (CANDIDATE if sharpness.count >= FEWEST_FRAMES else PLAIN):
                 continue
             around = range(max(0, frame - REACH), min(sharpness.count, frame + REACH + 1))
-            course = sharpness.course(around, patch, score[patch] > OUTLINE * peak)
+            course, switching = sharpness.course(around, patch, score[patch] > OUTLINE * peak)
             shown = _boxcar(course, frame - around.start)
-            if peak > PLAIN or peak + _like_text(course, shown) > SUSPECT:
+            is_faint_text = peak + _like_text(course, shown) > SUSPECT and not _moves(course, switching, shown)
+            if peak > PLAIN or is_faint_text:
                 steps = np.diff(course[max(0, shown.start - 1) : shown.stop + 1])
                 is_switched = np.abs(steps).max() > SWITCHED * course[shown].max()
                 yield _Sighting(frame, around[shown], *_with_room(patch), bool(peak > PLAIN), bool(is_switched))
@@ -156,3 +158,12 @@ def _like_text(course: np.ndarray, shown: slice) -> float:
     if recurring > AS_SHARP * height or abruptness < LEAST_ABRUPT * height:
         return -np.inf
     return float(ABRUPT_WEIGHT * abruptness - RECURRING_WEIGHT * recurring)
+
+
+def _moves(course: np.ndarray, switching: np.ndarray, shown: slice) -> bool:
+    """Whether it changes from each of its frames to the next as much as it does in coming and going."""
+    heights = np.sort(course[shown])
+    ends = [switching[step] for step in (shown.start - 1, shown.stop - 1) if 0 <= step < len(switching)]
+    if len(heights) < 2 or heights[-2] < heights[-1] / 2 or not ends:  # it shows in one frame, or in all
+        return False
+    return bool(switching[shown.start : shown.stop - 1].min() > MOVING * np.mean(ends))

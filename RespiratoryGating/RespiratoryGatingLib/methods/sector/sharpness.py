@@ -120,15 +120,19 @@ class Sharpness:
         steps = np.argsort(tall)[::-1][:MOST_CUTS]
         return [frame for step in steps.tolist() if tall[step] > CUT for frame in (step, step + 1)]
 
-    def course(self, frames: range, patch: tuple[slice, slice], cells: np.ndarray) -> np.ndarray:
-        """(frames,): the mean sharpness in the windows round a mask of `cells`, which has the shape of the `patch`."""
+    def course(self, frames: range, patch: tuple[slice, slice], cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean sharpness, (frames,), and switching, (frames − 1,), in the windows round a mask of `cells`.
+
+        That mask has the shape of the `patch`.
+        """
         weights = np.zeros(self.inside.shape, np.float32)
         weights[patch] = cells
         weights = cv2.blur(weights, COURSE_WINDOW) * self.inside
         near = weights > 0
-        return np.asarray(
-            np.average(self._sharpness[frames.start : frames.stop, near], 1, weights[near]) / STEPS_A_UNIT
-        )
+        weights = weights[near] / (weights[near].sum() * STEPS_A_UNIT)
+        sharpness = self._sharpness[frames.start : frames.stop, near] @ weights
+        switching = self._switching[frames.start : frames.stop - 1, near] @ weights
+        return sharpness, switching
 
     def scorer(self, window: Window) -> Callable[[int], np.ndarray]:
         """From a frame's index to its score."""

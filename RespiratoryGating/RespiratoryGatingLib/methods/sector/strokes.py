@@ -82,7 +82,7 @@ def _is_writing(ink: np.ndarray, picture: np.ndarray) -> bool:
     width, height = cv2.boundingRect(ink.view(np.uint8))[2:]
     if ink.sum() < FEWEST_PIXELS or height < SHORTEST_LETTER - 2 * (width > WINDOW[0]):
         return False
-    if width <= LINE_WIDTH and height > 2 * LINE_WIDTH:
+    if width <= LINE_WIDTH and height > 2 * width:
         return False
     is_thin = width <= LINE_WIDTH or height <= LINE_WIDTH + 1  # a tick, or the top of a Doppler box
     if is_thin and _coherence(picture, ink) > TICK_COHERENCE:
