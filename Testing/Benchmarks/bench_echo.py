@@ -151,26 +151,33 @@ def turned(frames, degrees):
     return [cv2.warpAffine(frame, turn, (columns, rows)) for frame in frames]
 
 
-def tuned_on(frames):
+def shrunk(frames, scale):
+    """With their rows and columns, and their indices."""
+    frames = [cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for frame in frames]
+    return frames, *frames[0].shape, np.arange(len(frames))
+
+
+def tuned_on(whole):
     """Views that the choice of the ventricle was tuned on, each with the frames that it keeps."""
-    frames = [cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for frame in frames[:64]]
-    rows, columns = frames[0].shape
-    every = np.arange(len(frames))
+    frames, rows, columns, every = shrunk(whole[:64], 0.5)
     yield turned(frames, 22), every
     yield turned([frame[:, ::-1] for frame in frames], -35), every
     yield [frame[: -rows // 7, : -columns // 5].copy() for frame in frames], every
     yield frames, np.flatnonzero(every % 4 < 3)
-
-
-def set_aside(frames):
-    """Likewise, those that nothing was tuned on."""
-    frames = [cv2.resize(frame, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA) for frame in frames[:56]]
-    rows, columns = frames[0].shape
-    every = np.arange(len(frames))
+    frames, rows, columns, every = shrunk(whole[:56], 0.6)
     yield turned(frames, -15), every
     yield [frame[::-1].copy() for frame in turned(frames, 30)], every
     yield [frame[: -rows // 10, columns // 4 :].copy() for frame in frames], every
     yield recompressed([cv2.convertScaleAbs(frame, alpha=1.4) for frame in frames]), np.flatnonzero(every % 3 < 2)
+
+
+def set_aside(whole):
+    """Likewise, those that nothing was tuned on."""
+    frames, rows, columns, every = shrunk(whole[:60], 0.45)
+    yield turned([frame[:, ::-1] for frame in frames], 10), every
+    yield [frame[::-1].copy() for frame in turned(frames, -25)], every
+    yield [frame[: -rows // 8, columns // 7 : -columns // 7].copy() for frame in frames], every
+    yield recompressed([cv2.convertScaleAbs(frame, alpha=0.7) for frame in frames]), np.flatnonzero(every % 5 != 2)
 
 
 def outcome(frames, times, kept, labels):
@@ -194,8 +201,8 @@ def measure_echo_from_behind():
         tuned.update(outcome(view, recording.times, kept, labels) for view, kept in views)
         fresh.update(outcome(view, recording.times, kept, labels) for view, kept in set_aside(frames))
     for what, counts in (
-        ("The clips with depth reversed, as from the oesophagus, and no ECG; five views of each, tuned on", tuned),
-        ("Four views of each, set aside: turned, upside down, cropped, or brighter at ⅔ of the frame rate", fresh),
+        ("The clips with depth reversed, as from the oesophagus, and no ECG; nine views of each, tuned on", tuned),
+        ("Four views of each, set aside: turned, upside down, cropped, or darker at ⅘ of the frame rate", fresh),
     ):
         measured = "; ".join(f"{verdict}: {count}" for verdict, count in counts.most_common())
         is_met = not counts["wrong"] and not counts["3 frames off"]

@@ -27,9 +27,9 @@ BEATS_AROUND = 9
 LEAST_SHARE = 0.7  # of a beat, from which its length can be told
 RESTING = 0.5  # of the walls' top speed
 LEAST_EJECTED = 0.1  # of the stroke
-SPOILED_MISFIT = 2.0  # of the usual misfit
+SPOILED_MISFIT = 3.0  # of the usual misfit
 MISFIT_PERCENTILE = 80  # of a beat's frames
-LEAST_SPOILED_MISFIT = 0.5  # changes between frames, on top of that
+LEAST_SPOILED_MISFIT = 1.0  # changes between frames, on top of that
 SHORTEST_SHARE = 1e-6
 EPSILON = 1e-12
 SPOILED_TRAVEL = 0.025  # of the picture's width within one beat, and twice what the other beats drift
@@ -132,6 +132,7 @@ def find_beats(
     comparable = ~np.repeat(is_short, [part.stop - part.start for part in parts]) | (cycles % 1 <= end_systole)
     misfits = np.array([_high(misfit[part][comparable[part]]) for part in parts])
     travels = np.array([np.linalg.norm(np.ptp(path[part], axis=0)) for part in parts])
+    travels *= np.minimum(np.median(lengths[judged]) / lengths, 1)  # a long beat has more time to drift
     # The reference fits itself, so it says nothing of what is usual.
     usual_misfit = np.median(np.sort(misfits[judged])[min(1, judged.sum() - 1) :])
     usual_travel = np.median(np.sort(travels[judged])[min(1, judged.sum() - 1) :])

@@ -38,6 +38,9 @@ LEAST_EXCURSION = 0.4  # percent of the sector, about 0.5 mm
 OVERRULING_VOTE = -0.6  # of the valves and the timing together, against the walls
 DOUBTING_VOTE = -0.4
 SURE_VOTE = 0.5  # with which an ECG that was read off the screen cannot swap the two: its T waves may be the taller
+# A systole that is shorter than both is a jerk of the septum, or a mixture of two chambers.
+SHORTEST_SYSTOLE = 0.33  # of the cycle
+SHORTEST_SYSTOLE_S = 0.19
 MOST_RATE_ERROR = 0.25  # of a given heart rate
 MOST_ECG_OFFSET_S = 0.12  # the mitral valve shuts about this near to the R wave
 
@@ -96,6 +99,8 @@ class AlignedClip:
             start = self._held_to_ecg(start, r_waves.times)
         self.cycles = np.round(self.cycles - start, 6)
         self.end_systole = (beats.end_systole(cycle) - start) % 1
+        if self.end_systole < min(SHORTEST_SYSTOLE, SHORTEST_SYSTOLE_S / self.reference.period):
+            self.is_clear = options.swap_phases or self.ecg in ("agrees", "corrected")
         rows, columns = view.mask.shape
         path = self.drift @ (columns / 2, rows / 2, 1) / columns
         self.beats = beats.find_beats(self.cycles, times, misfit, path, self.end_systole)

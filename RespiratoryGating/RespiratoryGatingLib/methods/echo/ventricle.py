@@ -17,10 +17,17 @@ from RespiratoryGatingLib.methods.echo.motion import Motion, View
 from RespiratoryGatingLib.methods.echo.systoles import Systoles
 
 WHOLE_WEIGHT = 0.6
-DEEP_VOTE = 0.3  # by which a deeper chamber must beat the near one; most views are through the chest
-MIDDLE_VOTE = 0.1  # likewise if both are one chamber, of which the near part may be mixed with an atrium
+DEEP_VOTE = 0.3  # by which the deep part must beat the near one; most views are through the chest
+MIDDLE_VOTE = (
+    0.15  # by which the middle must, if both are one chamber, of which the near part may be mixed with an atrium
+)
 NEAR_VOTE = 1.0  # by which the near one must beat the deep one, to be certain though the middle moves otherwise
 LIKE_MIDDLE = 0.8  # correlation of the near curve with the middle's, below which they are two chambers
+SAME_CURVE = 0.95  # above which there is nothing to choose between them
+LIKE_ATRIUM = 0.1  # below which the near one is an atrium
+ATRIUM_WEIGHT = 0.4  # low, since the near curve may also be only clutter
+LIKE_WHOLE = 0.88  # correlation with the whole heart's motion, which atria in the middle of the picture stay under
+MORE_LIKE_WHOLE = 0.1  # than the near curve
 CONFIRMING_VOTE = 0.2  # of the valves and the timing, below which only the walls say which is systole
 
 
@@ -56,15 +63,19 @@ def find_ventricle(view: View, motion: Motion, times: np.ndarray) -> Ventricle:
     def is_confirmed(curve: np.ndarray) -> bool:
         return ventricle_vote(curve, motion.flow_residual, times) > CONFIRMING_VOTE
 
-    for_middle = vote_for(middle) - vote_for(near)
     for_deep = vote_for(deep) - vote_for(near)
-    is_one_chamber = likeness(near, middle, times) > LIKE_MIDDLE
-    if likeness(middle, deep, times) > 0 and not is_one_chamber:  # the deep part is of the middle's chamber
-        for_middle = max(for_middle, for_deep)
-    if view.is_transoesophageal or for_middle > (MIDDLE_VOTE if is_one_chamber else DEEP_VOTE):
+    agreement = likeness(near, middle, times)
+    is_one_chamber = agreement > LIKE_MIDDLE
+    middle_as_whole = likeness(middle, whole, times)
+    reasons_for_middle = (
+        view.is_transoesophageal,
+        middle_as_whole > max(LIKE_WHOLE, likeness(near, whole, times) + MORE_LIKE_WHOLE),
+        not is_one_chamber and for_deep > DEEP_VOTE and likeness(middle, deep, times) > 0,
+        is_one_chamber and agreement < SAME_CURVE and vote_for(middle) - vote_for(near) > MIDDLE_VOTE,
+    )
+    if any(reasons_for_middle):
         # An atrium fills as the ventricle ejects, and near the probe its walls are the better seen.
-        if likeness(near, middle, times) + likeness(np.diff(near), np.diff(middle), times[1:]) < 0:
-            return Ventricle(middle_view, middle - near, False, (deep, whole))
-        return Ventricle(middle_view, middle, is_one_chamber and is_confirmed(middle), (deep, whole))
+        curve = middle - ATRIUM_WEIGHT * near if agreement < LIKE_ATRIUM else middle
+        return Ventricle(middle_view, curve, is_one_chamber and is_confirmed(middle), (deep, whole))
     is_placed = is_one_chamber or for_deep < -NEAR_VOTE
     return Ventricle(view, near, is_placed and is_confirmed(near), (middle, whole))
