@@ -81,6 +81,18 @@ def test_a_faint_name_that_is_switched_on_and_off_is_hidden(name, height, middle
     assert is_hidden(burned, opacity, shown)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "height", "middle"),
+    [("swinging-long-axis.mp4", "Okafor, N.", 13, (371, 514)), ("ecg-in-sector.mp4", "MRN 286114", 11, (328, 68))],
+)
+def test_a_small_black_name_on_the_rim_or_by_the_probe_is_blanked(name, text, height, middle):
+    frames = read_recording(data(f"echo/{name}")).frames[:30]
+    opacity = ink(frames[0].shape, text, "cmtt10", height, middle)
+    burned = burn(frames, opacity, 0)
+    assert likeness(burned[5] * sector_of(frames), opacity) > 0.5
+    assert likeness(burned[5] * sector_of(burned), opacity) < 0.1
+
+
 @pytest.mark.parametrize("shown", [0, 47, 99])
 def test_for_one_picture_only_the_frames_round_it_are_searched(cine, shown):
     burned = [cv2.resize(frame, SHAPE[::-1]) for frame in cine.recording.frames[:100]]

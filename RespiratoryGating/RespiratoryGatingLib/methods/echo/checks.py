@@ -31,7 +31,10 @@ def valve_vote(curve: np.ndarray, flow_residual: np.ndarray, times: np.ndarray) 
 
 
 def timing_vote(systoles: Systoles, swapped: Systoles, times: np.ndarray) -> float:
-    """Positive if the systoles are the shorter of the two readings. 0 in a fast heart, where they need not be."""
+    """Positive if the systoles are the shorter of the two readings. 0 in a fast heart, where they need not be.
+
+    times: (frames,), in seconds.
+    """
     ours, theirs = (each.falls - each.rises for each in (systoles, swapped))
     if not (np.isfinite(ours).any() and np.isfinite(theirs).any()):
         return 0.0

@@ -39,12 +39,12 @@ class Ventricle:
     witnesses: tuple[np.ndarray, ...] = ()  # (frames,) curves of other parts of the heart
 
     def counts_like(self, systoles: Systoles, times: np.ndarray) -> bool:
-        """Whether another part of the heart bears out the number of beats."""
+        """Whether another part of the heart bears out the number of beats. times: (frames,), in seconds."""
         return any(counts_alike(systoles, witness, times) for witness in self.witnesses)
 
 
 def given_ventricle(view: View, motion: Motion, times: np.ndarray) -> Ventricle:
-    """The one that the user's ROI is centred on."""
+    """The one that the user's ROI is centred on. times: (frames,), in seconds."""
     return Ventricle(view, contraction(view, motion, times), is_clear=True)
 
 

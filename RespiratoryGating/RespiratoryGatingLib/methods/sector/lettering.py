@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from RespiratoryGatingLib.methods.sector.fan import eroded
+from RespiratoryGatingLib.methods.sector.strokes import LINE_ENDS
 
 SHORTEST_STEM = 4  # pixels
 TALLEST_STEM = 0.14  # of the picture's side, or 20 pixels; what is taller is a Doppler box or anatomy
@@ -37,22 +38,29 @@ def lettering(
 
     rim = max(2, round(RIM * np.sqrt(sector.size)))
     inner = eroded(sector, rim)
-    outline = ~eroded(~sector, rim) & ~inner  # the sector's edge is a step too
+    across = np.ones((1, 2 * rim + 1), np.uint8)
+    outline = cv2.morphologyEx(sector.view(np.uint8), cv2.MORPH_GRADIENT, across).view(bool)  # its sides are steps too
     certain = _stem_sides(evidence, 1)
     lines = [line for line in _lines(certain[~_at_middles(outline, certain)]) if _reads_as_text(line)]
     likely = _stem_sides(evidence, WEAKER) if lines else certain
     blank = np.zeros_like(sector)
     for line in lines:
-        box = _box_round(line, likely)
-        if _at_middles(inner, line).sum() > 1:
-            blank[box] = True
-        elif np.ptp(line[:, 0:3:2]) > LINE_REACH * np.ptp(line[:, 1:4:2]):  # a word, and not the probe's logo
+        is_word = np.ptp(line[:, 0:3:2]) > LINE_REACH * np.ptp(line[:, 1:4:2])  # and not the probe's logo
+        if _at_middles(inner, line).sum() > 1 or (is_word and _at_ends(inner, line).sum() >= FEWEST_SIDES):
+            blank[_box_round(line, likely, LINE_ENDS)] = True
+        elif is_word:
+            box = _box_round(line, likely, 1)
             blank[box] |= ~inner[box]
     return blank
 
 
 def _at_middles(mask: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return np.asarray(mask[(sides[:, 1] + sides[:, 3]) // 2, (sides[:, 0] + sides[:, 2]) // 2])
+
+
+def _at_ends(mask: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    columns = (sides[:, 0] + sides[:, 2]) // 2
+    return np.asarray(mask[sides[:, 1], columns] | mask[sides[:, 3] - 1, columns])
 
 
 def _reads_as_text(line: np.ndarray) -> bool:
@@ -97,16 +105,19 @@ def _lines(sides: np.ndarray) -> list[np.ndarray]:
     return [sides[labels == label] for label in range(count)]
 
 
-def _box_round(line: np.ndarray, likely: np.ndarray) -> tuple[slice, slice]:
-    """The line, followed to both ends through fainter stems, with room for bars, tails and a codec's ringing."""
+def _box_round(line: np.ndarray, likely: np.ndarray, ends: int) -> tuple[slice, slice]:
+    """The line, followed to both ends through fainter stems, with room for bars, tails and a codec's ringing.
+
+    ends: the room to either side of a word, in its heights.
+    """
     box = np.r_[line[:, :2].min(0), line[:, 2:4].max(0)]
     while True:
         more = likely[_in_line(box[None], likely)[0]]
-        ends = more[:, 0].min(initial=box[0]), more[:, 2].max(initial=box[2])
-        if ends == (box[0], box[2]):
+        reach = more[:, 0].min(initial=box[0]), more[:, 2].max(initial=box[2])
+        if reach == (box[0], box[2]):
             break
-        box[[0, 2]] = ends
+        box[[0, 2]] = reach
     left, top, right, bottom = box
-    sideways = 3 + (bottom - top)
+    sideways = 3 + (bottom - top) * (ends if right - left > LINE_REACH * (bottom - top) else 1)
     upwards = 4 + (bottom - top) // 2
     return slice(max(0, top - upwards), bottom + upwards), slice(max(0, left - sideways), right + sideways)

@@ -26,7 +26,7 @@ WINDOWS = {
 }
 CANDIDATE = 0.8  # the score from which a place is followed over time
 OUTLINE = 0.7  # of the score, down to which it reaches
-PLAIN = 2.0  # the score from which it is text for certain. Tissue reached 1.4
+PLAIN = 2.0  # the score from which it is text for certain. Tissue and valves reached 1.5
 SUSPECT = 1.38
 ABRUPT_WEIGHT = 1.5
 RECURRING_WEIGHT = 0.7

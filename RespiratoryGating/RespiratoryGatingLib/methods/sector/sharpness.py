@@ -135,7 +135,7 @@ class Sharpness:
         return sharpness, switching
 
     def scorer(self, window: Window) -> Callable[[int], np.ndarray]:
-        """From a frame's index to its score."""
+        """From a frame's index to its (cells down, cells across) score."""
         inside = self.inside.astype(np.float32)
         size = (window.width, window.height)
         share = cv2.blur(inside, size, borderType=cv2.BORDER_CONSTANT)

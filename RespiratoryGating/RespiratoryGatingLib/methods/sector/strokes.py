@@ -22,6 +22,10 @@ LONGEST_LETTER = 34  # pixels; a longer stroke that runs one way is a curve
 CURVE_COHERENCE = 0.72
 TICK_COHERENCE = 0.82  # of a short line on its own
 LIKELY = 0.56  # of the level of ink, which will do in a line that is certain
+PLAIN_IN_WORD = 1.5  # of that level
+SHORTEST_WORD = 18  # pixels
+FEWEST_COLUMNS = 10  # with ink, in a word; a tick has fewer
+SMALLEST_PATCH = 10  # pixels across, round ink that may be part of a word
 LEAST_ENERGY = 1e-6
 LINE_ENDS = 4  # its heights, to either side: the last letters may lie on the sector's rim, or on their own grey
 WORD_GAP = 2  # heights of the line
@@ -55,21 +59,29 @@ def long_lines(ink: np.ndarray) -> np.ndarray:
     return drawn.view(bool)
 
 
-def boxes_round_writing(evidence: Evidence, level: float = 1) -> np.ndarray:
-    """A (rows, columns) mask: a rectangle for each letter or line whose score passes `level`."""
+def boxes_round_writing(evidence: Evidence) -> np.ndarray:
+    """A (rows, columns) mask: rectangles round each letter or line, and each faint word with plain ink in it."""
+    return np.asarray(_boxes(evidence, 1, 1) | _boxes(evidence, LIKELY, PLAIN_IN_WORD))
+
+
+def _boxes(evidence: Evidence, level: float, least_peak: float) -> np.ndarray:
+    """Round the patches whose score passes `level`, and somewhere `least_peak`. Under a level of 1, only words."""
     blank = np.zeros_like(evidence.inside)
     count, labels, boxes, _ = cv2.connectedComponentsWithStats((evidence.score > level).view(np.uint8))
     for label in range(1, count):
         left, top, width, height = boxes[label, :4]
         patch = np.s_[top : top + height, left : left + width]
+        highest = evidence.score[patch][labels[patch] == label].max()
+        if highest < least_peak or (level < 1 and width < max(height, SHORTEST_WORD)):
+            continue
         strokes = evidence.strokes[patch] * (evidence.inside[patch] & (labels[patch] == label))
         ink = strokes > max(FAINTEST_STROKE, RINGING * strokes.max())
-        highest = evidence.score[patch].max() / level
         is_lone_letter = highest > LONE and not _moves(ink, evidence.variance[patch], MOVING * highest)
-        is_sure = width > 2 * WINDOW[0] or is_lone_letter
+        is_sure = ink.any(0).sum() >= FEWEST_COLUMNS if level < 1 else width > 2 * WINDOW[0] or is_lone_letter
+        is_mark = width < SMALLEST_PATCH  # so it is not followed along the row
         if is_sure and _is_writing(ink, evidence.picture[patch]):
             ink_left, ink_top, width, height = cv2.boundingRect(ink.view(np.uint8))
-            blank[_whole_line(evidence, left + ink_left, top + ink_top, width, height)] = True
+            blank[_whole_line(evidence, left + ink_left, top + ink_top, width, height, is_mark)] = True
     return blank
 
 
@@ -100,7 +112,7 @@ def _coherence(picture: np.ndarray, ink: np.ndarray) -> float:
     return float(np.hypot(xx - yy, 2 * xy).sum() / (np.sum(xx + yy) + LEAST_ENERGY))
 
 
-def _whole_line(evidence: Evidence, left: int, top: int, width: int, height: int) -> tuple[slice, slice]:
+def _whole_line(evidence: Evidence, left: int, top: int, width: int, height: int, is_mark: bool) -> tuple[slice, slice]:
     """Ink that is certain, followed both ways through fainter ink, with room for bars, tails and ringing."""
     rows = slice(top, top + height)
     power = np.mean((evidence.strokes[rows] * evidence.trust[rows]) ** 2, 0, keepdims=True)
@@ -109,7 +121,7 @@ def _whole_line(evidence: Evidence, left: int, top: int, width: int, height: int
     likely[0, left : left + width] = 1
     words = cv2.connectedComponents(cv2.morphologyEx(likely, cv2.MORPH_CLOSE, np.ones((1, gap), np.uint8)))[1][0]
     columns = np.flatnonzero(words == words[left])
-    if np.ptp(columns) > 2 * gap or width > gap:
+    if not is_mark and (np.ptp(columns) > 2 * gap or width > gap):
         left = columns[0]
         width = len(columns)
         sideways = 3 + LINE_ENDS * height
