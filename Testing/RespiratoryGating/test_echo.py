@@ -205,6 +205,7 @@ def test_beats_that_the_rest_of_the_picture_does_not_share_are_refused(heart, mo
 
     monkeypatch.setattr(ventricle, "contraction", doubled_by_the_probe)
     monkeypatch.setattr(ventricle, "DEEP_VOTE", np.inf)
+    monkeypatch.setattr(ventricle, "LIKE_WHOLE", np.inf)
     with pytest.raises(InputError, match=r"cannot be counted.*heart rate.*ROI"):
         merged(heart, use_ecg=False)
 

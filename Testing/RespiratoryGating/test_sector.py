@@ -83,7 +83,7 @@ def test_a_faint_name_that_is_switched_on_and_off_is_hidden(name, height, middle
 
 @pytest.mark.parametrize(
     ("name", "text", "height", "middle"),
-    [("swinging-long-axis.mp4", "Okafor, N.", 13, (371, 514)), ("ecg-in-sector.mp4", "MRN 286114", 11, (328, 68))],
+    [("swinging-short-axis.mp4", "Okafor, N.", 13, (371, 514)), ("ecg-in-sector.mp4", "MRN 286114", 11, (328, 68))],
 )
 def test_a_small_black_name_on_the_rim_or_by_the_probe_is_blanked(name, text, height, middle):
     frames = read_recording(data(f"echo/{name}")).frames[:30]

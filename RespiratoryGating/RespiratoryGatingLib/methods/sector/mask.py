@@ -154,7 +154,7 @@ class _Pictures:
     def colour_box(self) -> np.ndarray:
         """A mask round the colour that shows in most frames: the outline of a Doppler box."""
         times = sum((self.chroma(frame) > VIVID / 2).view(np.uint8) for frame in self.sampled)
-        return _morph(times > len(self.sampled) / 2, cv2.MORPH_DILATE, 3)
+        return _morph(np.asarray(times > len(self.sampled) / 2), cv2.MORPH_DILATE, 3)
 
     def vivid(self, index: int) -> np.ndarray:
         """A mask of the colour in a frame, and of the edges that it makes."""
