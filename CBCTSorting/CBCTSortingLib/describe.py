@@ -73,6 +73,17 @@ def cautions(figures: CBCTFigures, method: str | None) -> list[str]:
                 " followed."
             )
         )
+    if (
+        figures.orbit
+        and figures.orbit.scan == "short"
+        and any(target.found_percent for target in figures.targets or ())
+    ):
+        lines.append(
+            _(
+                "A short scan cannot show a slow shift of the patient along its first beam. Such a shift would be"
+                " missing from the trajectories; a full turn shows it."
+            )
+        )
     if figures.reconstruction not in (None, method):
         lines.append(
             _("Each bin was reconstructed from its own projections alone: it has streaks, but the true motion.")

@@ -1,5 +1,7 @@
 """What moves unlike the lung: small bodies in it, the wall that it slides on, and a patient on the couch."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -82,6 +84,12 @@ def test_splatted_voxels_cast_the_shadow_of_the_closed_form(made):
 def test_a_patient_who_lies_still_passes_the_tests_for_a_shift(outcome):
     checks = outcome.figures.verification
     assert checks["sideways_shift"].value < 1 and checks["opposed_mismatch"].value < 2
+
+
+def test_a_short_scans_trajectory_comes_with_what_it_cannot_show(outcome):
+    short = replace(outcome.figures, orbit=replace(outcome.figures.orbit, scan="short"))
+    assert any("slow shift" in line for line in describe.cautions(short, None))
+    assert not any("slow shift" in line for line in describe.cautions(outcome.figures, None))
 
 
 @pytest.mark.parametrize(
