@@ -1,11 +1,11 @@
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 from sklearn.manifold import LocallyLinearEmbedding, SpectralEmbedding
 
+from burned_in import ink
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.traces import Trace
 from RespiratoryGatingLib.methods import embedding, phantom
@@ -146,7 +146,7 @@ def test_a_label_dragged_across_the_m_mode_line_is_not_scanned_into_the_strip(ci
     """Bars remain, but they are the same for a name and for that name upside down."""
     plain = found(cine).m_mode
     column, row = plain.line.mean(0).astype(int)
-    name = cv2.putText(np.zeros((7, 50), np.uint8), "TAYLOR J", (0, 6), cv2.FONT_HERSHEY_PLAIN, 0.55, 255)
+    name = np.uint8(255 * ink((7, 50), "TAYLOR J", "DejaVuSans", 8, (25, 3)))
     strips = []
     for label in (name, name[::-1]):
         frames = np.array(cine.recording.frames)
@@ -154,7 +154,8 @@ def test_a_label_dragged_across_the_m_mode_line_is_not_scanned_into_the_strip(ci
             patch = frames[20 + step, row - 18 + step : row - 11 + step, column - 25 : column + 25]
             np.maximum(patch, label, out=patch)
         strips.append(found(cine, frames).m_mode.strip.values.astype(float))
-    assert np.abs(strips[0] - strips[1]).max() < 30 < np.abs(strips[0] - plain.strip.values).max()
+    added = np.linalg.norm(strips[0] - plain.strip.values)
+    assert np.linalg.norm(strips[0] - strips[1]) < 0.4 * added  # 0.9 along a thin line, where the name can be read
 
 
 def test_flip_and_repeatability(cine):
