@@ -48,7 +48,7 @@ class MotionMask:
         wall = _beyond_pleura(_lungs(body & ~tissue & in_view, grid), body) & in_view
         spine = _vertebrae(volume, seen, grid)
         # A lung that the field of view cuts open is no hole in the body, yet it lies within the body's hull.
-        room = ~ndimage.binary_dilation(convex_hull(body.any(0)), iterations=round(SKIN_TRAVEL_MM / grid.voxel_mm))
+        room = ~ndimage.binary_dilation(convex_hull(np.max(body, 0)), iterations=round(SKIN_TRAVEL_MM / grid.voxel_mm))
         on_nodes = resize(np.array([wall | spine, spine]), nodes.shape) > 0.5
         return cls(on_nodes[0], on_nodes[1], np.broadcast_to(room, nodes.shape))
 
