@@ -30,7 +30,7 @@ OTHER_CLIPS = [
 NAMES = ["ROE RICHARD 50982", "Okafor, N.", "LI MEI 1974-11-23", "van der Berg", "MRN 286114"]
 LETTERS = list("CDFHNPTUXZ47")
 SIZES = [11, 13, 16, 20, 28, 40]  # pixels to the em
-TEXT_SEED = 2702  # no constant was tuned on its cases
+TEXT_SEED = 31  # no constant was tuned on its cases
 CHANCE = 0.3  # a lone letter is so small that frames without it reach about 0.2
 NEAR_GREY = 35  # grey levels from the tissue under the text
 

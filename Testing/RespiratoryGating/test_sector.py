@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from burned_in import FONTS, burn, dithered, ink, likeness
+from burned_in import FONTS, burn, dithered, ink, likeness, recompressed
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.sector.fan import scanned_shape
@@ -79,6 +79,13 @@ def test_a_faint_name_that_is_switched_on_and_off_is_hidden(name, height, middle
     opacity = ink(burned[0].shape, "Wu Yao 40417", "DejaVuSans", height, middle)
     burned[shown] = burn(burned[shown], opacity, level)
     assert is_hidden(burned, opacity, shown)
+
+
+def test_a_brief_name_that_is_half_blanked_as_steady_text_is_hidden_whole():
+    burned = list(read_recording(data("echo/two-beats-long-axis.mp4")).frames[:30])
+    opacity = ink(burned[0].shape, "van der Berg", "DejaVuSansMono-Bold", 40, (182, 287))
+    burned[:8] = burn(burned[:8], opacity, 80)
+    assert is_hidden(recompressed(burned), opacity, np.s_[:8])
 
 
 @pytest.mark.parametrize(

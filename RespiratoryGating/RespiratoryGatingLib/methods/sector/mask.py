@@ -116,10 +116,12 @@ def screen(frames: Frames, box: Box, modality: str = "", shown: int | None = Non
     searched = _round_about(shown, len(frames))
     pictures = _Pictures(frames, box, searched)
     sector = _scanned(pictures.sample, pictures.is_dithered)
-    sector &= ~_steady_text(pictures, sector)
+    steady = _steady_text(pictures, sector)
+    sector &= ~_traces(pictures, sector)
     suspect = np.ones(len(frames), bool)
-    blank, suspect[searched] = _brief_text(pictures, sector)
-    mask[box.slices] = sector & ~blank
+    # Brief text can show in part as steady text. So it is sought there too, where the rest of it can be seen whole.
+    brief, suspect[searched] = _brief_text(pictures, sector)
+    mask[box.slices] = sector & ~steady & ~brief
     if not mask.any() or suspect.all():
         raise InputError(_("The frames show text, but no echoes. Choose a clip of B-mode images."))
     return Screening(mask, suspect)
@@ -174,13 +176,16 @@ def _round_about(shown: int | None, count: int) -> range:
 
 
 def _steady_text(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
-    """A mask of the text and traces that last through the clip."""
-    sample = pictures.sample
-    drawn = _lasting_text(sample, sector, pictures.is_dithered)
-    drawn |= traces_over(sample, pictures.grey, len(pictures.searched), sector, _background(reduce(cv2.max, sample)))
+    """A mask of the text that lasts through the clip."""
+    drawn = _lasting_text(pictures.sample, sector, pictures.is_dithered)
     if pictures.has_colour:  # coloured text may be as light as the tissue under it
         drawn |= lettering(reduce(cv2.min, map(pictures.chroma, pictures.sampled)), sector, FAINT_COLOUR)
     return drawn
+
+
+def _traces(pictures: _Pictures, sector: np.ndarray) -> np.ndarray:
+    black = _background(reduce(cv2.max, pictures.sample))
+    return traces_over(pictures.sample, pictures.grey, len(pictures.searched), sector, black)
 
 
 def _lasting_text(sample: list[np.ndarray], sector: np.ndarray, is_dithered: bool) -> np.ndarray:
