@@ -106,6 +106,10 @@ class PanelTest(unittest.TestCase):
         box.activated(row)
         idle(0.25)
 
+    def tick(self, box, node, state=qt.Qt.Checked):
+        box.setCheckState(node, state)
+        idle(0.05)
+
     def type_into(self, box, text):
         box.text, box.modified = text, True
         box.editingFinished()

@@ -156,7 +156,7 @@ class Browsed4DCT(Browsing):
         self.browse(folder := data("popi-4dct/dicom"))
         self.assertIn("gates as volumes", self.ui.status.text)
         for volume in host.nodes_of("vtkMRMLScalarVolumeNode"):
-            self.ui.gate_volumes.setCheckState(volume, qt.Qt.Checked)
+            self.tick(self.ui.gate_volumes, volume)
         self.ui.spacing.value = 8
         self.run_job(self.ui.apply)
         self.screenshot("dicom-browser-real-4d-ct")

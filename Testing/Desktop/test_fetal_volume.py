@@ -1,5 +1,4 @@
 import numpy as np
-import qt
 import slicer
 
 import FetalVolumePDM
@@ -133,7 +132,7 @@ class FetalVolumePanel(PanelTest):
         self.assertFalse(is_placing())
         self.assertIn("as narrow as you asked", self.ui.guide.text)
         for node in self.panel.binder.nodes("contours")[self.summary["section_of_contour"].index(4) :]:
-            self.ui.left_out.setCheckState(node, qt.Qt.Checked)
+            self.tick(self.ui.left_out, node)
         self.run_job(self.ui.apply)
         self.assertIn("Check 1: agrees", self.ui.facts.text)
 
@@ -175,7 +174,7 @@ class FetalVolumePanel(PanelTest):
         self.ui.weeks.value, self.ui.checks_box.collapsed = 30, False
         self.addCleanup(setattr, self.ui.checks_box, "collapsed", True)
         self.assertEqual((self.ui.earlier.nodeCount(), self.ui.earlier.nodeFromIndex(0)), (1, first.node))
-        self.ui.earlier.setCheckState(first.node, qt.Qt.Checked)
+        self.tick(self.ui.earlier, first.node)
         self.run_job(self.ui.apply)
         self.assertAlmostEqual(self.summary["growth_ml_per_week"], 4, delta=0.3)
         self.assertIn("mL a week", self.ui.facts.text)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Generic, TypeVar
 
+import qt
+
 from OrganMotionLib.figures import plain
 from OrganMotionLib.options import Options, Spec
 from OrganMotionLib.scene import host
@@ -25,12 +27,14 @@ class Binder(Generic[Chosen]):
         self._type, self._specs, self._controls = options_type, options_type.specs(), controls
         self.on_picked: dict[str, Callable[[list[Node]], None]] = {}  # by role: when the user picks other nodes
         self._selectors, self._showing = selectors, False
+        self._ticked: set[str] = set()  # the roles whose ticks are not stored yet
         for spec in self._specs:
             self._prepare(spec)
         for role in selectors:
-            checkable = hasattr(controls[role], "checkedNodes")
-            signal = "checkedNodesChanged()" if checkable else "currentNodeChanged(bool)"
-            controls[role].connect(signal, self._slot(self._store_nodes, role))
+            if hasattr(controls[role], "checkedNodes"):
+                controls[role].connect("checkedNodesChanged()", self._slot(self._store_ticks_soon, role))
+            else:
+                controls[role].connect("currentNodeChanged(bool)", self._slot(self._store_nodes, role))
 
     def options(self) -> Chosen:
         """Raises InputError while what is typed makes no sense."""
@@ -61,6 +65,7 @@ class Binder(Generic[Chosen]):
         return next(iter(self.nodes(role)), None)
 
     def choose(self, role: str, nodes: Sequence[Node | None]) -> None:
+        self._ticked.discard(role)
         if self.node is not None and list(filter(None, nodes)) != self.nodes(role):
             host.set_references(self.node, role, nodes)
 
@@ -70,7 +75,7 @@ class Binder(Generic[Chosen]):
             for spec in self._specs:
                 if self._shown(spec) != self._stored(spec):
                     self._put(spec, self._stored(spec))
-            for role in self._selectors:
+            for role in (role for role in self._selectors if role not in self._ticked):
                 selector, nodes = self._controls[role], self.nodes(role)
                 if hasattr(selector, "checkedNodes"):
                     for node in set(selector.checkedNodes()) ^ set(nodes):
@@ -109,6 +114,17 @@ class Binder(Generic[Chosen]):
 
     def _store_option(self, spec: Spec) -> None:
         self.set_options({spec.name: self._shown(spec)})
+
+    def _store_ticks_soon(self, role: str) -> None:
+        """A list that is still reporting a tick crashes Slicer if one of its nodes, such as ours, is modified."""
+
+        def store() -> None:
+            if role in self._ticked:
+                self._ticked.remove(role)
+                self._slot(self._store_nodes, role)()
+
+        self._ticked.add(role)
+        qt.QTimer.singleShot(0, store)
 
     def _store_nodes(self, role: str) -> None:
         selector = self._controls[role]
