@@ -8,7 +8,7 @@ from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
 from RespiratoryGatingLib.widget.recorded import RecordingPage
 
-UNCORRECTED = {"heart_rate": None, "swap_phases": False, "end_diastole_frames": "", "end_systole_frames": ""}
+CORRECTIONS = ("heart_rate", "swap_phases", "end_diastole_frames", "end_systole_frames")
 
 
 class EchoPage(RecordingPage):
@@ -40,7 +40,7 @@ class EchoPage(RecordingPage):
     def use(self, nodes: list[Node]) -> None:
         """Corrections belong to the clip that they were made on."""
         super().use(nodes)
-        self.binder.set_options(UNCORRECTED)
+        self.binder.restore_defaults(*CORRECTIONS)
 
     def why_not_ready(self) -> str:
         return self.logic.why_not_ready(self.binder.nodes("frames"), self.binder.options())

@@ -18,9 +18,7 @@ from RespiratoryGatingLib.methods.echo.systoles import Systoles
 
 WHOLE_WEIGHT = 0.6
 DEEP_VOTE = 0.3  # by which the deep part must beat the near one; most views are through the chest
-MIDDLE_VOTE = (
-    0.15  # by which the middle must, if both are one chamber, of which the near part may be mixed with an atrium
-)
+MIDDLE_VOTE = 0.15  # by which the middle must, if both are one chamber: its near part may be mixed with an atrium
 NEAR_VOTE = 1.0  # by which the near one must beat the deep one, to be certain though the middle moves otherwise
 LIKE_MIDDLE = 0.8  # correlation of the near curve with the middle's, below which they are two chambers
 SAME_CURVE = 0.95  # above which there is nothing to choose between them

@@ -15,9 +15,10 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
 
 from OrganMotionLib.methods.timeline import Timeline
-from RespiratoryGatingLib.methods.frames import TINY, spread_out
+from RespiratoryGatingLib.methods.frames import spread_out
 from RespiratoryGatingLib.methods.sweep.deformation import Deformation, Textures, pixel_grid
 from RespiratoryGatingLib.methods.sweep.probe import corners, normals
+from RespiratoryGatingLib.methods.tracking.views import correlation_of, vertex
 
 TREE_FRAMES = 32  # of a clip, by which its neighbour is found
 PAIR_FRAMES = 1000  # of a clip, among which the nearest are
@@ -95,8 +96,7 @@ def _step(
         best = int(score.argmax())
         if score[best] < least or best in (0, len(depths) - 1):
             break
-        before, top, after = score[best - 1 : best + 2]
-        step = depths[best] + (depths[1] - depths[0]) * (before - after) / (2 * (before - 2 * top + after) - TINY)
+        step = depths[best] + (depths[1] - depths[0]) * vertex(score, best)
         gap_mm = float(np.mean(gaps))
     return step, gap_mm
 
@@ -118,13 +118,8 @@ def _scores(
         return np.zeros(len(depths)), 0.0
     weight = (is_organ / (gap**2 + BEAM_MM**2)).astype(np.float32)
     field = cv2.resize(model.depth_field(second), size) / level
-    weighted = weight * fixed
-    scores = []
-    for depth in depths.astype(np.float32):
-        moved = cv2.remap(moving, grid + depth * field, None, cv2.INTER_LINEAR)
-        scores.append(
-            np.vdot(weighted, moved) / np.sqrt(np.vdot(weighted, fixed) * np.vdot(weight * moved, moved) + TINY)
-        )
+    moved = (cv2.remap(moving, grid + depth * field, None, cv2.INTER_LINEAR) for depth in depths.astype(np.float32))
+    scores = [correlation_of(fixed, each, weight) for each in moved]
     return np.array(scores), float(gap[is_organ].mean())
 
 

@@ -67,11 +67,11 @@ class View:
 def peak(scores: np.ndarray) -> np.ndarray:
     """(2,): the column and row of the highest of the (rows, columns) scores, between samples."""
     column, row = cv2.minMaxLoc(scores)[3]
-    return np.array([column + _vertex(scores[row], column), row + _vertex(scores[:, column], row)])
+    return np.array([column + vertex(scores[row], column), row + vertex(scores[:, column], row)])
 
 
-def _vertex(scores: np.ndarray, top: int) -> float:
-    """Of the parabola through three scores, from the middle one."""
+def vertex(scores: np.ndarray, top: int) -> float:
+    """Of the parabola through three of the (n,) scores, in samples from the middle one, `top`."""
     if not 0 < top < len(scores) - 1:
         return 0.0
     before, middle, after = scores[top - 1 : top + 2]
