@@ -173,14 +173,19 @@ def test_a_ventilators_trace_fits_at_every_breath_and_needs_a_rough_offset():
 @pytest.mark.parametrize("seed", range(12))
 def test_an_offset_from_a_short_clip_is_right_or_asked_for(seed):
     rng = np.random.default_rng(seed)
-    depth, start = rng.normal(1, 0.04, 16), rng.uniform(5, 45)  # breaths nearly alike
+    depth, start = rng.normal(1, 0.04, 16), rng.uniform(5, 42)  # breaths nearly alike
     belt = depth[(KNOTS // 4).astype(int)] * np.sin(np.pi * KNOTS / 4) ** 4
-    times = FRAME_TIMES[:120]
+    times = FRAME_TIMES[:160]
     seen = np.interp(times + start, KNOTS, belt) + rng.normal(0, 0.01, len(times))
     try:
         assert matched(Trace(KNOTS, belt, has_origin=False), seen, times).offset == pytest.approx(-start, abs=0.05)
     except InputError as error:
         assert "several offsets" in str(error)
+
+
+def test_a_clip_of_a_few_breaths_is_given_no_offset():
+    with pytest.raises(InputError, match="several offsets"):
+        matched(Trace(KNOTS, BREATH, has_origin=False), TRUTH[:140], FRAME_TIMES[:140])
 
 
 def test_a_log_gates_a_cine(tmp_path):

@@ -18,6 +18,7 @@ BASELINE_S = 5.0  # a Gaussian's sigma that keeps breaths and removes drift, whi
 SAME_DURATION = 0.1  # relative; as of a trace that was started and stopped with the images
 CONFIRMING_CORRELATION = 0.7  # what a trace has to reach to gate
 SURE_CORRELATION = 0.9  # an offset that nobody asked for has to fit far better than a typed one
+SHORTEST_SURE_S = 15.0  # of images; two or three noisy breaths can fit a wrong place best by chance
 
 UNIT_UNCLEAR = _(
     "The trace does not state the unit of its times, and the images do not confirm one. Give it a column named time_s"
@@ -28,8 +29,8 @@ ORIGIN_UNCLEAR = _(
     " estimated."
 )
 SEVERAL_OFFSETS = _(
-    "The trace is on another clock, and fits the images at several offsets. Set its offset to within half a breath, and"
-    " have it estimated from there."
+    "The trace is on another clock, and could fit the images at several offsets. Set its offset to within half a"
+    " breath, and have it estimated from there."
 )
 
 
@@ -54,7 +55,7 @@ def settle_clock(trace: Trace, times: np.ndarray, signal: np.ndarray | None, opt
         return trace
     fit = _fit(trace, times, signal)
     if fit and fit.correlation >= SURE_CORRELATION:
-        if fit.has_rival:
+        if fit.has_rival or np.ptp(times) < SHORTEST_SURE_S:
             raise InputError(SEVERAL_OFFSETS)
         return replace(trace, found_offset=fit.offset)
     if not has_origin:
