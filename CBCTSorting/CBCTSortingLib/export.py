@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from CBCTSortingLib import formats, methods
 from CBCTSortingLib.scene.results import CORONAL, CBCTResults, depth_in_shroud, window
-from OrganMotionLib import report
 from OrganMotionLib.export import DicomExport, exporting, signal_figure, volume_of
 from OrganMotionLib.methods.geometry import Volume
+from OrganMotionLib.report.figure import ORANGE, Figure, Line, Panel, Scale, nth_colour
+from OrganMotionLib.report.plots import bins_panel, image_panel, section
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 NODE_FILES = {
     "bins": "bins.csv",
@@ -83,22 +80,20 @@ def _figures(results: CBCTResults) -> dict[str, Figure]:
 
 def _signal_figure(results: CBCTResults) -> Figure:
     signal = results.signal
-    figure = signal_figure(results, signal, "shroud", vmin=-1, vmax=1)
-    strip, curve = figure.axes
-    strip.plot(signal["time_s"] - signal["time_s"][0], depth_in_shroud(signal["amplitude"]), color="tab:orange")
+    figure = signal_figure(results, signal, "shroud", Scale(-1, 1))
+    strip, curve = figure.panels
+    strip.marks.append(Line(signal["time_s"] - signal["time_s"][0], depth_in_shroud(signal["amplitude"]), ORANGE))
     if not results.figures.is_timed:
-        curve.set_xlabel("Projection")
+        curve.x_label = "Projection"
     return figure
 
 
 def _bins_figure(results: CBCTResults) -> Figure:
-    gaps = results.figures.largest_gap_per_bin
     assert results.figures.breathing
-    figure, axes = report.plots.panels(2.6, columns=2 if gaps else 1)
-    report.plots.plot_bins(axes[0], results.figures.breathing.frames_per_bin, "Projections")
-    if gaps:
-        report.plots.plot_bins(axes[1], gaps, "Largest gap (°)")
-    return figure
+    panels = [bins_panel(results.figures.breathing.frames_per_bin, "Projections")]
+    if gaps := results.figures.largest_gap_per_bin:
+        panels.append(bins_panel(gaps, "Largest gap (°)"))
+    return Figure.in_rows(panels, 250)
 
 
 def _gated_figure(results: CBCTResults) -> Figure:
@@ -108,28 +103,27 @@ def _gated_figure(results: CBCTResults) -> Figure:
     point = results.figures.volume.section_point
     shown = {"All projections": ungated, "Bin 0": gated[0], f"Bin {len(gated) // 2}": gated[len(gated) // 2]}
     placement = matrix_from(ungated.GetIJKToRASMatrix)
-    low, high = window(own_voxels(ungated))
+    scale = Scale(*window(own_voxels(ungated)))
     i, j, k = np.rint(np.linalg.solve(placement, [*point, 1])[:3]).astype(int)
     slices, _, columns = own_voxels(ungated).shape
     reach = methods.comparison.PROFILE_MM
     below = np.linspace(-reach, reach, PROFILE_POINTS)
-    figure, (*sections, profile) = report.plots.panels(6, rows=2, columns=2)
-    for axes, (title, node) in zip(sections, shown.items(), strict=True):
-        report.plots.plot_image(axes, report.plots.section(own_voxels(node), CORONAL, j), title, vmin=low, vmax=high)
-        line = slices - 1 - k + below[[0, -1]] / placement[2, 2]
-        axes.plot([columns - 1 - i] * 2, line, color="gold", linewidth=0.8, scalex=False, scaley=False)
+    line = Line(columns - 1 - i, slices - 1 - k + below[[0, -1]] / placement[2, 2], "gold", width=1.2)
+    sections = []
+    profile = Panel([], x_label="Distance towards the feet (mm)", y_label=results.options["units"])
+    for number, (title, node) in enumerate(shown.items()):
+        sections.append(image_panel(section(own_voxels(node), CORONAL, j), title, scale))
+        sections[-1].marks.append(line)
         values = Volume(own_voxels(node), placement).at(point - np.outer(below, [0, 0, 1]))
-        profile.plot(below + reach, values, label=title)
-    profile.set(xlabel="Distance towards the feet (mm)", ylabel=results.options["units"])
-    profile.legend(frameon=False)
-    return figure
+        profile.marks.append(Line(below + reach, values, nth_colour(number), title))
+    return Figure.in_rows([*sections, profile], 280, most=2)
 
 
 def _volume_figure(volume: Node) -> Figure:
-    figure, panels = report.plots.panels(3.5, columns=3)
     values = own_voxels(volume)
-    low, high = window(values)
-    for axis, (axes, title) in enumerate(zip(panels, ("Sagittal", "Coronal", "Axial"), strict=True)):
-        image = report.plots.section(values, axis, values.shape[2 - axis] // 2)
-        report.plots.plot_image(axes, image, title, vmin=low, vmax=high)
-    return figure
+    scale = Scale(*window(values))
+    panels = [
+        image_panel(section(values, axis, values.shape[2 - axis] // 2), title, scale)
+        for axis, title in enumerate(("Sagittal", "Coronal", "Axial"))
+    ]
+    return Figure.in_rows(panels, 330)

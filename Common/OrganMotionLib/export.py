@@ -15,6 +15,8 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.methods.trajectory import table_of
+from OrganMotionLib.report import plots
+from OrganMotionLib.report.figure import GREY, Figure, Line, Picture, Scale
 from OrganMotionLib.scene import provenance
 from OrganMotionLib.scene.files import save_node, save_scene
 from OrganMotionLib.scene.host import Node
@@ -25,8 +27,6 @@ from OrganMotionLib.scene.targets import read_trajectories
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from OrganMotionLib.formats.dicom.write_series import Series
 
 
@@ -91,7 +91,7 @@ def exporting(results: Results, title: str, folder: str | Path, overwrite: bool,
         yield (export := Export(results, staging))
         if trajectories := read_trajectories(results):
             formats.tables.write_table(staging / "trajectory.csv", table_of(trajectories), missing="")
-            export.figures = {"Where each target goes.": report.plots.trajectory_figure(trajectories)} | export.figures
+            export.figures = {"Where each target goes.": plots.trajectory_figure(trajectories)} | export.figures
         report.page.write_page(
             staging / "report.html",
             title,
@@ -108,13 +108,12 @@ def exporting(results: Results, title: str, folder: str | Path, overwrite: bool,
             save_scene(staging / "scene.mrb")
 
 
-def signal_figure(results: Results, signal: Mapping[str, np.ndarray], strip: str, **style: float) -> Figure:
+def signal_figure(results: Results, signal: Mapping[str, np.ndarray], strip: str, scale: Scale | None = None) -> Figure:
     """The image in the role `strip`, one unit high, above the signal."""
-    figure, (above, curve) = report.plots.panels(5.5, rows=2, sharex=True)
-    extent = (0, np.ptp(signal["time_s"]), 1, 0)
-    report.plots.plot_image(above, own_voxels(results[strip])[0], "", aspect="auto", extent=extent, **style)
+    image = own_voxels(results[strip])[0]
+    above = Picture(image, scale or plots.full_range(image), (0, np.ptp(signal["time_s"])), (0, 1))
+    curve = plots.signal_panel(signal, results.figures.breathing)
     if results["trace"]:
-        curve.plot(*columns_of(results["trace"]).values(), color="0.6", linewidth=1, label="external trace")
-    report.plots.plot_signal(curve, signal, results.figures.breathing)
-    curve.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)
-    return figure
+        times, values = columns_of(results["trace"]).values()
+        curve.marks.insert(0, Line(times, values, GREY, "external trace", 1.4))
+    return Figure([plots.picture_panel(above, to_scale=False), curve], 260)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,15 +16,30 @@ from OrganMotionLib import report
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.export import exporting
 from OrganMotionLib.i18n import tr as _
+from OrganMotionLib.report.figure import (
+    BLUE,
+    GREY,
+    LIGHT,
+    ORANGE,
+    RED,
+    Area,
+    Dots,
+    Figure,
+    Line,
+    Panel,
+    Picture,
+    Scale,
+    nth_colour,
+)
+from OrganMotionLib.report.plots import error_bars
 from OrganMotionLib.scene import models
 from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.tables import columns_of
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MOST_SECTIONS = 8
 MODES_SHOWN = 4
+LIGHT_DIRECTION = (0.3, 0.4, 0.87)
+SHADING = Scale(-0.4, 1, ((0, 0, 0), (1, 0.72, 0.46)))  # by the cosine of the angle to the light
 NODE_FILES = {"surface": "{organ}.vtp", "segmentation": "{organ}.seg.nrrd", "residuals": "residuals.csv"}
 
 
@@ -64,25 +79,25 @@ def export_model(results: ModelResults, folder: str | Path, *, overwrite: bool =
             )
 
 
-def _plot_surface(axes: Any, mesh: methods.mesh.Mesh, view: np.ndarray, values: np.ndarray, **style: Any) -> Any:
-    """Seen against the last row of `view`, with a value for each triangle. Far triangles are painted first."""
-    order = np.argsort(mesh.centres @ view[2])
-    axes.set_aspect("equal")
-    axes.set_axis_off()
-    return axes.tripcolor(*view[:2] @ mesh.points.T, mesh.triangles[order], facecolors=values[order], **style)
+def _surface_panel(points: np.ndarray, triangles: np.ndarray, values: np.ndarray, scale: Scale) -> Panel:
+    """Seen against the points' last axis, with a value for each triangle."""
+    shown, x, y = report.raster.nearest_triangles(points, triangles)
+    return Panel([Picture(np.append(values, np.nan)[shown], scale, x, y)], has_axes=False, to_scale=True)
 
 
 def _surface_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figure:
-    figure, panels = report.plots.panels(3, columns=3, sharex=True, sharey=True)
     centre, (long, wide, thin) = surface.frame
     uncertainty = models.point_scalars(results["surface"], UNCERTAINTY)
     assert uncertainty is not None
-    centred = surface.at(surface.points - centre)
     values = uncertainty[surface.triangles].mean(1)
-    for axes, view in zip(panels, ([long, wide, thin], [long, thin, -wide], [long, -wide, -thin]), strict=True):
-        colours = _plot_surface(axes, centred, np.array(view), values, vmin=0)
-    figure.colorbar(colours, cax=panels[-1].inset_axes((1.02, 0, 0.04, 1)), label="SD (mm)")
-    return figure
+    scale = Scale(0, values.max(), report.raster.VIRIDIS)
+    panels = [
+        _surface_panel((surface.points - centre) @ np.transpose(view), surface.triangles, values, scale)
+        for view in ([long, wide, thin], [long, thin, -wide], [long, -wide, -thin])
+    ]
+    panels[-1].colour_bar = scale
+    panels[-1].colour_label = "SD (mm)"
+    return Figure.in_rows(panels, 300, same_limits=True)
 
 
 def _sections_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figure:
@@ -90,34 +105,36 @@ def _sections_figure(results: VolumeResults, surface: methods.mesh.Mesh) -> Figu
     outlines = columns_of(results["outlines"])
     named = {f"Section {number}": entry for number, entry in enumerate(figures.section_planes[:MOST_SECTIONS], 1)}
     named |= {f"Check {number}": entry for number, entry in enumerate(figures.checks[:MOST_SECTIONS], 1)}
-    rows = -(-len(named) // 4)
-    figure, panels = report.plots.panels(3 * rows, rows, min(len(named), 4), sharex=True, sharey=True)
     loops = np.column_stack([outlines[axis] for axis in "ras"]).reshape(outlines["contour"].max(), -1, 3)
-    for axes, (title, entry) in zip(panels, named.items(), strict=False):
+    panels = []
+    for title, entry in named.items():
         plane = results.plane(entry)
         drawn = loops[np.abs((loops - plane.origin) @ plane.normal).mean(1) < 0.02 * figures.length_mm]
-        for colour, shown in (("tab:orange", drawn), ("tab:blue", surface.cut(plane.origin, plane.normal).loops())):
+        panels.append(Panel([], title=title, x_label="mm", to_scale=True))
+        for colour, shown in ((ORANGE, drawn), (BLUE, surface.cut(plane.origin, plane.normal).loops())):
             for loop in shown:
-                axes.fill(*plane.axes[:2] @ (loop - plane.origin).T, fill=False, edgecolor=colour, linewidth=1.4)
-        axes.set(title=title, aspect="equal", xlabel="mm")
-    for axes in panels[len(named) :]:
-        axes.set_axis_off()
-    return figure
+                x, y = plane.axes[:2] @ (np.vstack([loop, loop[:1]]) - plane.origin).T
+                panels[-1].marks.append(Line(x, y, colour, width=2))
+    return Figure.in_rows(panels, 300, same_limits=True)
 
 
 def _chart_figure(results: VolumeResults) -> Figure:
     figures = results.figures
-    figure, (axes,) = report.plots.panels(3.5)
+    panel = Panel([], x_label="Gestational age (weeks)", y_label=f"{figures.organ.capitalize()} volume (mL)")
     if results["growth"] and figures.growth:
         chart = columns_of(results["growth"])
-        axes.fill_between(chart["weeks"], chart["p5_ml"], chart["p95_ml"], color="0.88")
-        axes.plot(chart["weeks"], chart["mean_ml"], color="tab:blue")
-        axes.set_title(figures.growth.chart, parse_math=False)
+        weeks = chart["weeks"]
+        panel.marks.append(Area(np.r_[weeks, weeks[::-1]], np.r_[chart["p5_ml"], chart["p95_ml"][::-1]], LIGHT))
+        panel.marks.append(Line(weeks, chart["mean_ml"]))
+        panel.title = figures.growth.chart
     for number, each in enumerate(results.examinations):
-        colour = "tab:orange" if number else "tab:red"
-        axes.plot([each.weeks] * 2, each.interval_ml, "_-", each.weeks, each.volume_ml, "o", color=colour)
-    axes.set(xlabel="Gestational age (weeks)", ylabel=f"{figures.organ.capitalize()} volume (mL)")
-    return figure
+        colour = ORANGE if number else RED
+        panel.marks += [
+            Line(each.weeks, each.interval_ml, colour),
+            Dots(each.weeks, each.interval_ml, colour, size=10, shape="dash"),
+            Dots(each.weeks, each.volume_ml, colour, size=8),
+        ]
+    return Figure([panel], 330)
 
 
 def _growth_table(examinations: Sequence[Examination]) -> dict[str, np.ndarray]:
@@ -128,28 +145,22 @@ def _growth_table(examinations: Sequence[Examination]) -> dict[str, np.ndarray]:
 def _modes_figure(model: methods.model.ShapeModel) -> Figure:
     table = model.mode_table()
     count = min(MODES_SHOWN, len(table["mode"]))
-    figure, panels = report.plots.panels(4.5, 2, count, sharex=True, sharey=True)
-    for number, axes in enumerate(panels):
-        mode = number % count
-        weight = 2 if number < count else -2
+    panels = []
+    for weight, mode in product((2, -2), range(count)):
         mesh = model.shape_at(weight * np.eye(count)[mode])
-        _plot_surface(axes, mesh, np.eye(3), mesh.face_normals @ (0.3, 0.4, 0.87), cmap="copper", vmin=-0.4, vmax=1)
+        panels.append(_surface_panel(mesh.points, mesh.triangles, mesh.face_normals @ LIGHT_DIRECTION, SHADING))
         share = table["variance_percent"][mode]
         change = table["volume_change_percent"][mode]
         heading = f"Mode {mode}: {share:.1f}% of variance\nvolume {change:+.1f}% per SD\n" * (weight > 0)
-        axes.set_title(f"{heading}{weight:+d} SD", fontsize=10)
-    return figure
+        panels[-1].title = f"{heading}{weight:+d} SD"
+    return Figure.in_rows(panels, 200, most=count, same_limits=True)
 
 
 def _errors_figure(errors: Mapping[str, np.ndarray]) -> Figure:
-    figure, (axes,) = report.plots.panels(3.5)
-    axes.axhline(0, color="0.7")
-    for scheme, name in describe.SCHEMES.items():
-        if f"{scheme}_mean_percent" not in errors:
-            continue
-        mean = errors[f"{scheme}_mean_percent"]
-        sd = errors[f"{scheme}_sd_percent"]
-        axes.errorbar(errors["volume_ml"], mean, sd, fmt="o", markersize=4, label=name)
-    axes.set(xlabel="True volume (mL)", ylabel="Error (%)")
-    axes.legend()
-    return figure
+    volumes = errors["volume_ml"]
+    panel = Panel([Line([volumes.min(), volumes.max()], 0, GREY)], x_label="True volume (mL)", y_label="Error (%)")
+    for number, (scheme, name) in enumerate(describe.SCHEMES.items()):
+        if (mean := errors.get(f"{scheme}_mean_percent")) is not None:
+            panel.marks.append(error_bars(volumes, mean, errors[f"{scheme}_sd_percent"], nth_colour(number)))
+            panel.marks.append(Dots(volumes, mean, nth_colour(number), name, 7))
+    return Figure([panel], 330)

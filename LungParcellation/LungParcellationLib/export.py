@@ -27,7 +27,7 @@ def export(
 ) -> None:
     """`scene` adds the whole scene as it stands, laid out on these results. `dicom` adds the folder dicom."""
     with exporting(results, results.title, folder, overwrite, scene) as out:
-        from LungParcellationLib.pictures import figures_of  # needs matplotlib, which the desktop installs late
+        from LungParcellationLib.pictures import figures_of  # needs OpenCV, which the desktop installs late
 
         if dicom:
             _write_dicom(out)

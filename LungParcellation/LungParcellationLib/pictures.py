@@ -1,12 +1,9 @@
 """The pictures in the reports, drawn from the results' nodes."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 
 from LungParcellationLib.describe import TRIALS
 from LungParcellationLib.figures import BreathMotionFigures, MarkerFigures, PetFigures
@@ -15,16 +12,29 @@ from LungParcellationLib.scene.results import NO_REGION, REGION_COLOURS, LungRes
 from LungParcellationLib.scene.scans import read_volume
 from LungParcellationLib.sections import VIEWS, volume_rows
 from OrganMotionLib.methods.geometry import Volume
-from OrganMotionLib.report.plots import panels, plot_image, section
+from OrganMotionLib.report.figure import (
+    DARK,
+    GREY,
+    Area,
+    Dots,
+    Figure,
+    Line,
+    Panel,
+    Picture,
+    Scale,
+    Text,
+    css,
+    nth_colour,
+)
+from OrganMotionLib.report.plots import bars, error_bars, image_panel, numbered, picture_panel, section
+from OrganMotionLib.report.raster import VIRIDIS, nearest_triangles
 from OrganMotionLib.scene import models, sequences
 
 Table = Mapping[str, np.ndarray]
 
-BY_REGION: dict[str, Any] = {
-    "cmap": ListedColormap([NO_REGION, *REGION_COLOURS]),
-    "vmin": -0.5,
-    "vmax": len(REGION_COLOURS) + 0.5,
-}
+BY_REGION = Scale(0, len(REGION_COLOURS), [NO_REGION, *REGION_COLOURS])
+CORRELATION = Scale(0, 1, VIRIDIS)
+CELL_SHADES = Scale(0, 1, ((0.97, 0.98, 1), (0.35, 0.63, 0.81)))  # light enough for black figures
 
 
 def figures_of(results: LungResults) -> dict[str, Figure]:
@@ -73,125 +83,123 @@ def _sections(volume: Volume, point: np.ndarray) -> list[np.ndarray]:
 
 
 def _regions(results: LungResults, point: np.ndarray) -> Figure:
-    figure, axes = panels(3.6, columns=3)
     anatomy, labels = (read_volume(results[role]) for role in ("anatomy", "labels"))
-    low, high = np.percentile(anatomy.values, (1, 99.5))
-    for panel, title, image, regions in zip(
-        axes, VIEWS, _sections(anatomy, point), _sections(labels, point), strict=True
-    ):
-        plot_image(panel, image, title, vmin=low, vmax=high)
-        panel.imshow(np.ma.masked_equal(regions, 0), alpha=0.35, interpolation="nearest", **BY_REGION)
-    for number in range(min(labels.values.max(), len(REGION_COLOURS))):
-        axes[1].plot([], [], "s", color=REGION_COLOURS[number], label=f"Region {number + 1}")
-    axes[1].legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False, fontsize=8, columnspacing=0.5)
-    return figure
+    scale = Scale(*np.percentile(anatomy.values, (1, 99.5)))
+    panels = [image_panel(image, title, scale) for title, image in zip(VIEWS, _sections(anatomy, point), strict=True)]
+    for panel, regions in zip(panels, _sections(labels, point), strict=True):
+        beneath = panel.marks[0]
+        assert isinstance(beneath, Picture)
+        shown = np.where(regions, regions, np.nan)
+        panel.marks.append(replace(beneath, values=shown, scale=BY_REGION, opacity=0.35, smooth=False))
+    for number, colour in enumerate(REGION_COLOURS[: labels.values.max()], 1):
+        panels[1].marks.append(Area([], [], css(colour), f"Region {number}"))
+    return Figure.in_rows(panels, 330)
 
 
 def _skin(results: LungResults, sites: Table | None) -> Figure:
-    points, _ = models.mesh_of(results["skin"])
+    points, triangles = models.mesh_of(results["skin"])
     views = [("region", 1, "Regions, front"), ("region", -1, "Regions, back")]
     views += [(name, 1, name.replace("_", " ").capitalize()) for name in results.skin_maps if "correlation" in name][:4]
-    columns = min(len(views), 3 if len(views) != 4 else 2)
-    rows = -(-len(views) // columns)
-    figure, axes = panels(3.3 * rows, rows, columns)
-    for panel in axes:
-        panel.set(aspect="equal")
-        panel.set_axis_off()
-    for panel, (name, side, title) in zip(axes, views, strict=False):
+    sides = {side: nearest_triangles(points[:, [0, 2, 1]] * (-side, 1, side), triangles) for side in (1, -1)}
+    panels = []
+    for name, side, title in views:
         values = models.point_scalars(results["skin"], name)
         assert values is not None
-        order = np.argsort(side * points[:, 1])  # the near side is painted last
-        style = BY_REGION if name == "region" else {"cmap": "viridis", "vmin": 0, "vmax": 1}
-        dots = panel.scatter(
-            -side * points[order, 0], points[order, 2], 28, values[order], marker="s", linewidths=0, **style
-        )
-        panel.set_title(title, fontsize=10)
+        shown, x, y = sides[side]
+        scale = BY_REGION if name == "region" else CORRELATION
+        of_triangles = np.median(values[triangles], axis=1) if name == "region" else values[triangles].mean(1)
+        panels.append(picture_panel(Picture(np.append(of_triangles, np.nan)[shown], scale, x, y), title=title))
         if name == "region":
             continue
-        figure.colorbar(dots, ax=panel, shrink=0.7)
+        panels[-1].colour_bar = scale
         for row in np.flatnonzero(sites["lesion"] == int(name.partition("_")[2])) if sites else []:
             assert sites is not None
-            mark = {"boxstyle": "circle", "facecolor": "white"}
-            panel.text(-sites["r"][row], sites["s"][row], str(sites["rank"][row]), ha="center", va="center", bbox=mark)
-    return figure
+            site = -sites["r"][row], sites["s"][row]
+            ring = [Dots(*site, DARK, size=22), Dots(*site, "white", size=19)]
+            panels[-1].marks += [*ring, Text(*site, "black", str(sites["rank"][row]))]
+    return Figure.in_rows(panels, 300, most=3 if len(views) != 4 else 2)
 
 
-def _grouped_bars(axes: Axes, series: Mapping[str, np.ndarray], errors: list[np.ndarray] | None = None) -> None:
+def _grouped_bars(series: Table, errors: list[np.ndarray], across: str, up: str) -> Panel:
     width = 0.8 / len(series)
+    panel = Panel([], x_label=across, y_label=up)
     for number, (label, values) in enumerate(series.items()):
         places = np.arange(len(values)) + 0.6 + (number + 0.5) * width
-        axes.bar(places, values, width, yerr=errors[number] if errors else None, label=label, ecolor="0.3")
-        axes.set_xticks(np.arange(len(values)) + 1)
-    axes.legend(fontsize=8, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False)
+        panel.marks.append(bars(places, values, nth_colour(number), label, width))
+        if errors:
+            panel.marks.append(error_bars(places, values, errors[number]))
+        panel.x_ticks = numbered(range(1, len(values) + 1))
+    return panel
 
 
-def _numbers(axes: Axes, table: Table, title: str, across: str) -> None:
+def _region_bars(regions: Table, column: str, up: str) -> Panel:
+    panel = Panel([], x_label="Region", y_label=up, x_ticks=numbered(regions["region"].astype(int).tolist()))
+    for number, value, colour in zip(regions["region"], regions[column], REGION_COLOURS, strict=False):
+        panel.marks.append(bars(number, value, css(colour)))
+    return panel
+
+
+def _numbers(table: Table, title: str, across: str) -> Panel:
     """A table whose first column names its rows, shaded from 0 to 1."""
     (down, rows), *columns = table.items()
-    values = np.column_stack([column for _, column in columns])
-    axes.imshow(values, cmap="Blues", vmin=0, vmax=1.8, aspect="auto")
-    for (row, column), value in np.ndenumerate(values):
-        axes.text(column, row, "–" if np.isnan(value) else f"{value:.2f}", ha="center", va="center", fontsize=8)
-    axes.set_xticks(range(len(columns)), [str(number + 1) for number in range(len(columns))])
-    axes.set_yticks(range(len(rows)), [f"{row:g}" for row in rows])
-    axes.set(xlabel=across, ylabel=down.replace("_", " ").capitalize())
-    axes.set_title(title, fontsize=10)
+    panel = Panel([], title=title, x_label=across, y_label=down.replace("_", " ").capitalize())
+    for (row, column), value in np.ndenumerate(np.column_stack([column for _, column in columns])):
+        shade = css(CELL_SHADES.rgb(value).tolist())
+        panel.marks.append(Area(column + np.array([0, 0, 1, 1]), row + np.array([0, 1, 1, 0]), shade))
+        panel.marks.append(Text(column + 0.5, row + 0.5, "black", "–" if np.isnan(value) else f"{value:.2f}"))
+    panel.x_limits = (0, len(columns))
+    panel.y_limits = (len(rows), 0)
+    panel.x_ticks = {number + 0.5: str(number + 1) for number in range(len(columns))}
+    panel.y_ticks = {number + 0.5: f"{name:g}" for number, name in enumerate(rows)}
+    return panel
 
 
 def _spectrum(tables: Mapping[str, Table], truncation: int) -> Figure:
-    figure, (spectrum, bars) = panels(3.3, columns=2)
-    spectrum.plot(tables["spectrum"]["index"], tables["spectrum"]["singular_value"], "o-", markersize=4)
-    spectrum.axvline(truncation + 0.5, color="0.5", linestyle=":")
-    spectrum.set(xlabel="Index", ylabel="Singular value")
+    index = tables["spectrum"]["index"]
+    values = tables["spectrum"]["singular_value"]
+    cut = Line(truncation + 0.5, [0, values.max()], GREY, dotted=True)
+    spectrum = Panel([cut, Line(index, values), Dots(index, values)], x_label="Index", y_label="Singular value")
+    spectrum.x_ticks = numbered(index.astype(int).tolist())
     table = tables["coefficients"]
     kept = range(1, truncation + 1)
-    _grouped_bars(bars, {f"Vector {n}": table[f"mean_{n}"] for n in kept}, [table[f"sd_{n}"] for n in kept])
-    bars.set(xlabel="Region", ylabel="Coefficient (mm)")
-    return figure
+    means = {f"Vector {number}": table[f"mean_{number}"] for number in kept}
+    coefficients = _grouped_bars(means, [table[f"sd_{number}"] for number in kept], "Region", "Coefficient (mm)")
+    return Figure.in_rows([spectrum, coefficients], 310)
 
 
 def _correlations(tables: Mapping[str, Table]) -> Figure:
-    figure, axes = panels(3, columns=3 if "correlations" in tables else 1)
     regions = tables["regions"]
-    axes[0].bar(regions["region"], regions["skin_percent"], color=REGION_COLOURS)
-    axes[0].set(xlabel="Region", ylabel="Skin area (%)", xticks=regions["region"])
+    panels = [_region_bars(regions, "skin_percent", "Skin area (%)")]
     if "correlations" in tables:
-        axes[1].bar(
-            regions["region"], regions["correlation_mean"], yerr=regions["correlation_sd"], color=REGION_COLOURS
-        )
-        axes[1].set(xlabel="Region", ylabel="r with its own skin", xticks=regions["region"])
-        _numbers(axes[2], tables["correlations"], "Mean |r| between regions", "Region on the skin")
-    return figure
+        own = _region_bars(regions, "correlation_mean", "r with its own skin")
+        own.marks.append(error_bars(regions["region"], regions["correlation_mean"], regions["correlation_sd"]))
+        panels += [own, _numbers(tables["correlations"], "Mean |r| between regions", "Region on the skin")]
+    return Figure.in_rows(panels, 280)
 
 
 def _jaccard(trials: Mapping[str, Table]) -> Figure:
-    figure, axes = panels(1.6 + 0.25 * max(len(table["region_1"]) for table in trials.values()), columns=len(trials))
-    for panel, (words, table) in zip(axes, trials.items(), strict=True):
-        _numbers(panel, table, words.capitalize(), "Region")
-    return figure
+    panels = [_numbers(table, words.capitalize(), "Region") for words, table in trials.items()]
+    return Figure.in_rows(panels, 130 + 25 * max(len(table["region_1"]) for table in trials.values()))
 
 
 def _pet_images(results: LungResults) -> Figure:
     found = results.figures
     images = [read_volume(node) for node in sequences.items(results["images"])]
-    rows = -(-len(images) // 4)
-    figure, axes = panels(2.6 * rows, rows, 4)
-    for panel in axes:
-        panel.set_axis_off()
-    for panel, name, image in zip(axes, found.images, images, strict=False):
-        coronal = _sections(image, np.array(found.lesions_ras[0]))[1]
-        plot_image(panel, coronal, name.replace("_", " ").capitalize(), vmin=0, vmax=images[0].values.max())
-    return figure
+    scale = Scale(0, images[0].values.max())
+    panels = [
+        image_panel(_sections(image, np.array(found.lesions_ras[0]))[1], name.replace("_", " ").capitalize(), scale)
+        for name, image in zip(found.images, images, strict=False)
+    ]
+    return Figure.in_rows(panels, 250)
 
 
 def _recovery(tables: Mapping[str, Table], found: PetFigures) -> Figure:
     scans = list(found.recovery)
-    figure, (traces, bars) = panels(3.8, columns=2, width_ratios=(2, 3))
+    gates = tables["traces"]["gate"]
+    traces = Panel([], x_label="Gate", y_label="Displacement (mm)", x_ticks=numbered(gates.astype(int).tolist()))
     for number, name in enumerate(scans):
         if name in tables["traces"]:
-            traces.plot(tables["traces"]["gate"], tables["traces"][name], "o-", markersize=3, color=f"C{number}")
-    traces.set(xlabel="Gate", ylabel="Displacement (mm)")
+            traces.marks += [kind(gates, tables["traces"][name], nth_colour(number)) for kind in (Line, Dots)]
     errors = [np.array(each) for each in (found.recovery_standard_error or {}).values()]
-    _grouped_bars(bars, {name.replace("_", " "): tables["recovery"][name] for name in scans}, errors)
-    bars.set(xlabel="Lesion", ylabel="Recovery coefficient")
-    return figure
+    recovery = {name.replace("_", " "): tables["recovery"][name] for name in scans}
+    return Figure([traces, _grouped_bars(recovery, errors, "Lesion", "Recovery coefficient")], 340, widths=(2, 3))

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from LungParcellationLib.methods.images import box_around, cropped
 from LungParcellationLib.scene.results import LungResults
 from LungParcellationLib.scene.scans import read_volume
 from OrganMotionLib.methods.geometry import Grid, Volume
-from OrganMotionLib.report.plots import panels, section
+from OrganMotionLib.methods.polydata import isoline
+from OrganMotionLib.report.figure import Figure, Line, Scale
+from OrganMotionLib.report.plots import image_panel, section
+from OrganMotionLib.report.raster import VIRIDIS
 from OrganMotionLib.scene.segmentations import segment_mask, segments_of
 
 VIEWS = ("Sagittal", "Coronal", "Axial")
@@ -31,26 +33,26 @@ LABELS = {
 def volume_rows(results: LungResults, roles: Sequence[str], point: Sequence[float] | None = None) -> Figure:
     """A row of three sections through `point` for each volume that is there, in the window that the scene shows."""
     roles = [role for role in roles if results[role]]
-    figure, axes = panels(2.7 * max(len(roles), 1), max(len(roles), 1), 3)
     itv = results["itv"]
     outlines = [Volume(*segment_mask(itv, key)) for key in segments_of(itv)] if itv else []
+    panels = []
     for row, role in enumerate(roles):
         volume = read_volume(results[role])
         low, high = read_volume(results[roles[0]]).grid.bounds
         display = results[role].GetDisplayNode()
         is_map = display.GetColorNode() is not None and display.GetColorNode() is results["map_colours"]
-        window = {"vmin": display.GetWindowLevelMin(), "vmax": display.GetWindowLevelMax()}
-        for axis, panel in enumerate(axes[3 * row : 3 * row + 3]):
+        window = display.GetWindowLevelMin(), display.GetWindowLevelMax()
+        scale = Scale(*window, VIRIDIS) if is_map else Scale(*window)
+        for axis, view in enumerate(VIEWS):
             plane = _plane(low, high, axis, (low + high) / 2 if point is None else np.array(point))
-            shown = panel.imshow(_cut(volume, plane, axis), cmap="viridis" if is_map else "gray", **window)
+            panel = image_panel(_cut(volume, plane, axis), "" if row else view, scale)
+            panel.y_label = "" if axis else LABELS[role]
             for outline in outlines:
-                if (inside := np.nan_to_num(_cut(outline, plane, axis))).max() > 0.5:
-                    panel.contour(inside, [0.5], colors="gold", linewidths=0.8)
-            panel.set_title("" if row else VIEWS[axis], fontsize=10)
-            panel.set(xticks=[], yticks=[], ylabel="" if axis else LABELS[role])
-        if is_map:
-            figure.colorbar(shown, cax=panel.inset_axes((1.03, 0, 0.04, 1)))
-    return figure
+                columns, rows = isoline(np.nan_to_num(_cut(outline, plane, axis)), 0.5)
+                panel.marks.append(Line(columns, rows, "gold", width=1.2))
+            panels.append(panel)
+        panels[-1].colour_bar = scale if is_map else None
+    return Figure(panels, 260, widths=(1, 1, 1.2))
 
 
 def _plane(low: np.ndarray, high: np.ndarray, axis: int, point: np.ndarray) -> Grid:

@@ -21,7 +21,7 @@ from phantom_files import COMMANDS
 
 SMALLEST = 0.2  # of the samples' size
 MOST_FIXED_COST = 2  # times that of importing Slicer
-LIBRARIES = "slicer, SimpleITK, cv2, scipy.fft, scipy.ndimage, matplotlib.figure, jinja2, typer"  # of every report
+LIBRARIES = "slicer, SimpleITK, cv2, scipy.fft, scipy.ndimage, jinja2, typer"  # of every report
 MOST_GROWTH = 12  # for ten times the data: linear, and the fifth by which times vary
 MOST_BATCH_COST = 0.6  # of running the clips one by one
 

@@ -12,7 +12,7 @@ from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 
 FOR_JOBS = ["opencv-python-headless>=4.10.0.84", "threadpoolctl>=3.5", "scikit-learn>=1.5"]
-FOR_REPORTS = ["matplotlib>=3.9", "jinja2>=3.1"]
+FOR_REPORTS = ["jinja2>=3.1"]
 BUNDLED = ("numpy", "scipy", "pillow")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkTriangleFilter
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges2D, vtkFlyingEdges3D, vtkTriangleFilter
 
 
 def to_points(points: np.ndarray) -> vtkPoints:
@@ -47,12 +47,25 @@ def from_polydata(mesh: vtkPolyData | None) -> tuple[np.ndarray, np.ndarray]:
 
 def contour(values: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The points, as (i, j, k), and the triangles of the surface where a (k, j, i) array crosses `level`."""
-    image = vtkImageData()
     edges = vtkFlyingEdges3D()
+    edges.ComputeNormalsOff()
+    return from_polydata(_crossing(edges, values, level))
+
+
+def isoline(image: np.ndarray, level: float) -> np.ndarray:
+    """(2, n, 2): the columns and the rows of both ends of each straight piece where a 2D array crosses `level`."""
+    line = _crossing(vtkFlyingEdges2D(), image[None], level)
+    if not line.GetNumberOfLines():
+        return np.empty((2, 0, 2))
+    ends = vtk_to_numpy(line.GetLines().GetConnectivityArray()).reshape(-1, 2)
+    return vtk_to_numpy(line.GetPoints().GetData()).T[:2, ends]
+
+
+def _crossing(edges: Any, values: np.ndarray, level: float) -> vtkPolyData:
+    image = vtkImageData()
     image.SetDimensions(values.shape[::-1])
     image.GetPointData().SetScalars(numpy_to_vtk(values.astype(np.float32).ravel(), deep=True))
     edges.SetInputData(image)
     edges.SetValue(0, level)
-    edges.ComputeNormalsOff()
     edges.Update()
-    return from_polydata(edges.GetOutput())
+    return edges.GetOutput()

@@ -1,15 +1,16 @@
 """A self-contained HTML page of figures, pictures and links."""
 
-import base64
-import io
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.figure import Figure
+import numpy as np
 
 from OrganMotionLib import RESEARCH_ONLY, __version__
+from OrganMotionLib.report import layout, raster
+from OrganMotionLib.report.figure import Figure, Scale
 
 
 def write_page(
@@ -24,28 +25,29 @@ def write_page(
     options: Mapping[str, Any] | None = None,
     links: Mapping[str, str] | None = None,
 ) -> None:
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(encoding="utf-8"), autoescape=True)
-    pictures = {caption: _encoded(figure) for caption, figure in (figures or {}).items()}
-    footer = f"OrganMotion {__version__}. {RESEARCH_ONLY}"
-    page = template.render(
+    page = _template().render(
         title=title,
         run=run,
         checks=checks,
         facts=facts,
         notes=notes,
-        pictures=pictures,
+        figures=figures or {},
         options=options,
         links=links,
-        footer=footer,
+        footer=f"OrganMotion {__version__}. {RESEARCH_ONLY}",
     )
     path.write_text(page, encoding="utf-8")
 
 
-def _encoded(figure: Figure) -> str:
-    # Left to `savefig`, the layout would cost a whole extra drawing.
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-        figure.set_layout_engine(None)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
-    return base64.b64encode(buffer.getvalue()).decode("ascii")
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.filters["kind"] = lambda mark: type(mark).__name__
+    environment.globals |= {"boxes": layout.boxes, "swatch": layout.swatch, "edge": layout.EDGE}
+    environment.globals |= {"png": raster.png, "colour_bar": _colour_bar}
+    return environment.get_template("page.html")
+
+
+def _colour_bar(scale: Scale) -> str:
+    return raster.png(np.linspace(scale.high, scale.low, 256)[:, None], scale, 1, 256)

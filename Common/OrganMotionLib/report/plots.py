@@ -1,59 +1,88 @@
-"""Plots that several reports have."""
+"""Panels and figures that several reports have."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from OrganMotionLib.figures import BreathFigures
 from OrganMotionLib.methods.trajectory import Trajectory
+from OrganMotionLib.report.figure import BLUE, DARK, GREEN, RED, Area, Dots, Figure, Line, Mark, Panel, Picture, Scale
 
-WIDTH_INCHES = 10
 MOST_TARGETS = 8  # in a report; the table has them all
+MOST_NUMBERED = 17  # ticks on an axis that counts
 
 
-def panels(height: float, rows: int = 1, columns: int = 1, **grid: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure((WIDTH_INCHES, height), layout="tight")
-    return figure, list(figure.subplots(rows, columns, squeeze=False, **grid).ravel())
-
-
-def plot_signal(axes: Axes, signal: Mapping[str, np.ndarray], breaths: BreathFigures) -> None:
-    elapsed, amplitude = signal["time_s"] - signal["time_s"][0], signal["amplitude"]
-    axes.plot(elapsed, amplitude, color="tab:blue", linewidth=1.2, label="breathing")
-    turns = ("end-inhale", "^", breaths.end_inhale_frames), ("end-exhale", "v", breaths.end_exhale_frames)
-    for name, marker, frames in turns:
-        axes.plot(elapsed[frames], amplitude[frames], marker, color="0.2", markersize=4, label=name)
+def signal_panel(signal: Mapping[str, np.ndarray], breaths: BreathFigures) -> Panel:
+    elapsed = signal["time_s"] - signal["time_s"][0]
+    amplitude = signal["amplitude"]
+    inhaled = breaths.end_inhale_frames
+    exhaled = breaths.end_exhale_frames
+    marks: list[Mark | Picture] = [
+        Line(elapsed, amplitude, label="breathing"),
+        Dots(elapsed[inhaled], amplitude[inhaled], DARK, "end-inhale", 7, "up"),
+        Dots(elapsed[exhaled], amplitude[exhaled], DARK, "end-exhale", 7, "down"),
+    ]
     if (rejected := signal["bin"] < 0).any():
-        axes.plot(elapsed[rejected], amplitude[rejected], ".", color="tab:red", markersize=3, label="rejected")
-    axes.set(xlabel="Time (s)", ylabel="Amplitude", xlim=(0, elapsed[-1]))
+        marks.append(Dots(elapsed[rejected], amplitude[rejected], RED, "rejected", 4))
+    return Panel(marks, x_label="Time (s)", y_label="Amplitude", x_limits=(0, elapsed[-1]))
 
 
 def trajectory_figure(trajectories: Sequence[Trajectory]) -> Figure:
-    """A plot for each target, on one scale. A gap is where it was lost."""
-    shown = trajectories[:MOST_TARGETS]
-    figure, plots = panels(0.8 + 1.8 * len(shown), rows=len(shown), sharex=True, sharey=True)
-    for axes, path in zip(plots, shown, strict=True):
+    """A panel for each target, on one scale. A gap is where it was lost."""
+    panels: list[Panel] = []
+    for path in trajectories[:MOST_TARGETS]:
         across = np.arange(len(path)) if path.times is None else path.times - path.times[0]
-        for (name, values), colour in zip(path.shifts().items(), ("tab:red", "tab:green", "tab:blue"), strict=False):
-            axes.plot(across, values, ".-" if path.times is None else "-", color=colour, linewidth=1.2, label=name)
-        axes.set_title(f"Target {path.target}", fontsize=10, loc="left", parse_math=False)
-        axes.set_ylabel(f"From mean ({path.unit})")
-    plots[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False)
-    plots[-1].set_xlabel("Frame" if shown[0].times is None else "Time (s)")
-    return figure
+        panel = Panel([], title=f"Target {path.target}", y_label=f"From mean ({path.unit})")
+        for (name, values), colour in zip(path.shifts().items(), (RED, GREEN, BLUE), strict=False):
+            panel.marks.append(Line(across, values, colour, "" if panels else name))
+            if path.times is None:
+                panel.marks.append(Dots(across, values, colour, size=5))
+                panel.x_ticks = numbered(range(len(path)))
+        panels.append(panel)
+    panels[-1].x_label = "Frame" if trajectories[0].times is None else "Time (s)"
+    return Figure(panels, 200, same_limits=True)
 
 
-def plot_bins(axes: Axes, values: Sequence[float], label: str) -> None:
-    axes.bar(range(len(values)), values, color="tab:blue")
-    axes.set(xlabel="Bin", ylabel=label, xticks=range(0, len(values), len(values) // 17 + 1))
+def numbered(numbers: Sequence[int]) -> dict[float, str]:
+    """Ticks for an axis that counts."""
+    return {number: str(number) for number in numbers[:: len(numbers) // MOST_NUMBERED + 1]}
 
 
-def plot_image(axes: Axes, image: np.ndarray, title: str, **style: Any) -> None:
-    axes.imshow(image, cmap="gray", **style)
-    axes.set_title(title, fontsize=10)
-    axes.set_axis_off()
+def bars(x: ArrayLike, heights: ArrayLike, colour: str = BLUE, label: str = "", width: float = 0.8) -> Area:
+    return Area(
+        np.add.outer(x, width * np.array([-0.5, -0.5, 0.5, 0.5])),
+        np.outer(np.asarray(heights), [0, 1, 1, 0]),
+        colour,
+        label,
+    )
+
+
+def error_bars(x: ArrayLike, y: ArrayLike, errors: ArrayLike, colour: str = DARK) -> Line:
+    return Line(np.reshape(x, (-1, 1)), np.reshape(y, (-1, 1)) + np.outer(np.asarray(errors), [-1, 1]), colour)
+
+
+def bins_panel(values: Sequence[float], label: str) -> Panel:
+    bins = range(len(values))
+    return Panel([bars(bins, values)], x_label="Bin", y_label=label, x_ticks=numbered(bins))
+
+
+def full_range(*images: np.ndarray) -> Scale:
+    return Scale(min(map(np.nanmin, images)), max(map(np.nanmax, images)))
+
+
+def image_panel(image: np.ndarray, title: str, scale: Scale | None = None, **style: Any) -> Panel:
+    """Its x and y are the columns and rows."""
+    x = (-0.5, image.shape[1] - 0.5)
+    y = (-0.5, image.shape[0] - 0.5)
+    return picture_panel(Picture(image, scale or full_range(image), x, y), title=title, **style)
+
+
+def picture_panel(picture: Picture, to_scale: bool = True, **style: Any) -> Panel:
+    """Which the picture fills."""
+    top, bottom = picture.y
+    return Panel([picture], x_limits=picture.x, y_limits=(bottom, top), has_axes=False, to_scale=to_scale, **style)
 
 
 def section(volume: np.ndarray, axis: int, index: int) -> np.ndarray:

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 import OrganMotionLib.formats as shared_formats
-from OrganMotionLib import report
 from OrganMotionLib.export import Export, signal_figure
+from OrganMotionLib.report.figure import ORANGE, Figure, Line, Panel, nth_colour
+from OrganMotionLib.report.plots import bins_panel, full_range, image_panel, section
 from OrganMotionLib.scene import sequences
 from OrganMotionLib.scene.tables import columns_of
 from OrganMotionLib.scene.volumes import matrix_from, own_voxels
 from RespiratoryGatingLib import formats
 from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.results import GatingResults
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 NODE_FILES = {
     "volume": "volume.nrrd",
@@ -47,25 +43,22 @@ def add_gating(results: GatingResults, out: Export) -> None:
 
 
 def _intensity_figure(curves: dict[str, np.ndarray]) -> Figure:
-    figure, (axes,) = report.plots.panels(3)
-    for name in list(curves)[2:]:
-        axes.plot(curves["elapsed_s"], curves[name], linewidth=1, label=name.replace("$", r"\$"))
-    axes.set(xlabel="Time (s)", ylabel="Grey")
-    axes.legend(frameon=False)
-    return figure
+    panel = Panel([], x_label="Time (s)", y_label="Grey")
+    for number, name in enumerate(list(curves)[2:]):
+        panel.marks.append(Line(curves["elapsed_s"], curves[name], nth_colour(number), name, 1.4))
+    return Figure([panel], 280)
 
 
 def _bins_figure(results: GatingResults) -> Figure:
     figures = results.figures
     assert figures.signal and figures.breathing
-    coverage = figures.volume.coverage_percent if figures.volume else []
-    figure, axes = report.plots.panels(3, columns=3 if coverage else 2)
-    report.plots.plot_image(axes[0], own_voxels(results["picture"])[0], "End-exhale")
-    axes[0].plot(*np.transpose(figures.signal.m_mode_line), color="tab:orange", scalex=False, scaley=False)
-    report.plots.plot_bins(axes[1], figures.breathing.frames_per_bin, "Frames")
-    if coverage:
-        report.plots.plot_bins(axes[2], coverage, "Measured voxels (%)")
-    return figure
+    picture = image_panel(own_voxels(results["picture"])[0], "End-exhale")
+    columns, rows = np.transpose(figures.signal.m_mode_line)
+    picture.marks.append(Line(columns, rows, ORANGE))
+    panels = [picture, bins_panel(figures.breathing.frames_per_bin, "Frames")]
+    if figures.volume and figures.volume.coverage_percent:
+        panels.append(bins_panel(figures.volume.coverage_percent, "Measured voxels (%)"))
+    return Figure.in_rows(panels, 280)
 
 
 def _volume_figure(results: GatingResults) -> Figure:
@@ -78,9 +71,8 @@ def _volume_figure(results: GatingResults) -> Figure:
         shown = {"Ungated": (ungated, axis), **shown}
     else:
         shown = {name: (ungated, axis) for axis, name in enumerate(("Sagittal", "Coronal", "Axial"))}
-    figure, panels = report.plots.panels(4.5, columns=len(shown))
-    values = own_voxels(ungated)
-    for axes, (title, (node, axis)) in zip(panels, shown.items(), strict=True):
-        image = report.plots.section(own_voxels(node), axis, point[axis])
-        report.plots.plot_image(axes, image, title, vmin=values.min(), vmax=values.max())
-    return figure
+    scale = full_range(own_voxels(ungated))
+    panels = [
+        image_panel(section(own_voxels(node), axis, point[axis]), title, scale) for title, (node, axis) in shown.items()
+    ]
+    return Figure.in_rows(panels, 430)

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from OrganMotionLib import report
 from OrganMotionLib.export import Export
+from OrganMotionLib.report.figure import DARK, GREEN, GREY, LIGHT, RED, Dots, Figure, Line, Panel
+from OrganMotionLib.report.plots import full_range, image_panel
 from OrganMotionLib.scene.tables import columns_of
 from RespiratoryGatingLib import formats
 from RespiratoryGatingLib.scene import recordings
 from RespiratoryGatingLib.scene.echo import EchoResults
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def add_echo(results: EchoResults, out: Export) -> None:
@@ -27,31 +23,34 @@ def add_echo(results: EchoResults, out: Export) -> None:
         assert cycle.times is not None
         period, slowdown = figures.period, results.options["slow_motion"]
         formats.video.write_video(out.folder / "cycle.mp4", cycle.frames, cycle.times, period, slowdown)
-        out.figures["The merged cycle."], axes = report.plots.panels(3.2, columns=3)
-        systole = np.abs(cycle.times - period * figures.end_systole_phase).argmin()
-        white = max(float(cycle.frames[0].max()), float(cycle.frames[systole].max()), 1e-30)
-        report.plots.plot_image(axes[0], cycle.frames[0] / white, "End-diastole")
-        report.plots.plot_image(axes[1], cycle.frames[systole] / white, "End-systole")
+        diastole = cycle.frames[0]
+        systole = cycle.frames[np.abs(cycle.times - period * figures.end_systole_phase).argmin()]
         middle = np.stack([frame[:, frame.shape[1] * 11 // 20] for frame in cycle.frames], 1)
-        report.plots.plot_image(
-            axes[2], middle / max(float(middle.max()), 1e-30), "M-mode of the merged cycle", aspect="auto"
-        )
+        panels = [
+            image_panel(diastole, "End-diastole", full_range(diastole, systole)),
+            image_panel(systole, "End-systole", full_range(diastole, systole)),
+            image_panel(middle, "M-mode of the merged cycle", to_scale=False),
+        ]
+        out.figures["The merged cycle."] = Figure.in_rows(panels, 300)
 
 
 def _phase_figure(results: EchoResults) -> Figure:
-    figure, (course, loop) = report.plots.panels(3.6, columns=2, width_ratios=(2, 1))
-    table, figures = columns_of(results["signal"]), results.figures
-    for axes, x, y in ((course, table["elapsed_s"], table["phase"]), (loop, table["lle_1"], table["lle_2"])):
-        axes.plot(x, y, color="0.8", linewidth=0.8, zorder=0)
-        axes.scatter(x, y, 8, np.where(table["beat"] < 0, "0.6", "tab:blue"))
+    table = columns_of(results["signal"])
+    figures = results.figures
+    kept = table["beat"] >= 0
+    course = Panel([], x_label="Time (s)", y_label="Phase")
+    loop = Panel([], x_label="LLE 1", y_label="LLE 2")
+    for panel, x, y in ((course, table["elapsed_s"], table["phase"]), (loop, table["lle_1"], table["lle_2"])):
+        panel.marks += [
+            Line(x, y, LIGHT, width=1.2),
+            Dots(x[~kept], y[~kept], GREY, size=5),
+            Dots(x[kept], y[kept], size=5),
+        ]
         for label, frames, colour in (
-            ("End-diastole", figures.end_diastole_frames, "tab:green"),
-            ("End-systole", figures.end_systole_frames, "tab:red"),
+            ("End-diastole", figures.end_diastole_frames, GREEN),
+            ("End-systole", figures.end_systole_frames, RED),
         ):
-            axes.scatter(x[frames], y[frames], 45, colour, label=label)
+            panel.marks.append(Dots(x[frames], y[frames], colour, label if panel is course else "", 10))
     if figures.r_wave_times_s:
-        course.vlines(figures.r_wave_times_s, 0, 1, colors="0.4", linestyles="dotted", label="R wave")
-    course.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
-    course.set(xlabel="Time (s)", ylabel="Phase")
-    loop.set(xlabel="LLE 1", ylabel="LLE 2")
-    return figure
+        course.marks.append(Line(np.c_[figures.r_wave_times_s], [0, 1], DARK, "R wave", dotted=True))
+    return Figure([course, loop], 330, widths=(2, 1))
