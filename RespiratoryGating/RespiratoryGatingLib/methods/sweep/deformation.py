@@ -65,7 +65,7 @@ class Deformation:
 
 
 class Textures:
-    """Small frames reduced to their speckle, which is 0 outside the sector. Those asked to be kept are."""
+    """Small frames reduced to their speckle, which is 0 outside the sector."""
 
     def __init__(self, frames: Frames, poses: np.ndarray, sector: np.ndarray) -> None:
         """poses: (frames, 4, 4), pixels to mm. sector: (rows, columns)."""
@@ -74,7 +74,8 @@ class Textures:
         width, height = self.box.scaled_to(PIXELS)
         self._size = 4 * round(width / 4), 4 * round(height / 4)  # so that each level is half of the next
         self._sector = sector[self.box.slices].astype(np.float32)
-        self._kept = dict[tuple[int, int], np.ndarray]()
+        self._kept_images = dict[int, np.ndarray]()  # by frame
+        self._kept_textures = dict[tuple[int, int], np.ndarray]()  # by frame and level
         self.to_frame = scaling(np.divide((self.box.width, self.box.height), self._size), (self.box.left, self.box.top))
         self._planes = (np.nan_to_num(poses) @ self.to_frame)[:, :3][:, :, [0, 1, 3]]
         self._to_pixels = np.linalg.pinv(self._planes[:, :, :2])
@@ -90,16 +91,21 @@ class Textures:
         return {level: mask / (box_mean(mask, SPECKLE_BOX) + 1e-6) for level, mask in self.masks.items()}
 
     def of(self, frame: int, level: int, keep: bool = False) -> np.ndarray:
-        """(rows, columns), at one of the `LEVELS`."""
-        if (texture := self._kept.get((frame, level))) is None:
+        """(rows, columns), at one of the `LEVELS`. keep: for a frame that will be asked for again."""
+        if (texture := self._kept_textures.get((frame, level))) is not None:
+            return texture
+        if (image := self._kept_images.get(frame)) is None:
             image = _shrunk(grey(self._frames[frame][self.box.slices]), self._size)
-            for each in self.masks if keep else [level]:
-                made = self._filtered(image, each)
-                texture = made if each == level else texture
-                if keep:
-                    self._kept[frame, each] = made
-        assert texture is not None
+        texture = self._filtered(image, level)
+        if keep:
+            self._kept_images[frame] = image
+            self._kept_textures[frame, level] = texture
         return texture
+
+    def forget(self) -> None:
+        """Frees what was kept."""
+        self._kept_images.clear()
+        self._kept_textures.clear()
 
     def _filtered(self, image: np.ndarray, level: int) -> np.ndarray:
         mask = self.masks[level]
@@ -109,19 +115,11 @@ class Textures:
         energy = np.abs(box_mean(band * band, SPECKLE_BOX))
         return band * mask / np.sqrt(energy + (CONTRAST_FLOOR * cv2.mean(energy)[0] + TINY))
 
-    def at_rest(
-        self, frame: int, level: int, displacement: np.ndarray, slide: np.ndarray | None, keep: bool = False
-    ) -> np.ndarray:
-        """Moved back by `displacement`, (rows, columns, 2), and laid over another frame by their `slide`."""
-        places = displacement + pixel_grid(*displacement.shape[:2])
-        if slide is not None:
-            places = cv2.transform(places, slide)
-        return cv2.remap(self.of(frame, level, keep), places, None, cv2.INTER_LINEAR)
-
     def compensated(self, frame: int, onto: int, level: int, model: Deformation) -> np.ndarray:
         """(rows, columns): a frame's texture at end-exhale, laid over the frame `onto`."""
         displacement = cv2.resize(model.displacement(frame), self.masks[level].shape[::-1]) / level
-        return self.at_rest(frame, level, displacement, self.slide(onto, frame, level), keep=True)
+        places = displacement + pixel_grid(*displacement.shape[:2])
+        return resampled(self.of(frame, level, keep=True), places, self.slide(onto, frame, level))
 
     def slide(self, start: int, end: int, level: int) -> np.ndarray | None:
         """(2, 3): one frame's pixels to the nearest ones of another; None if they stay where they are."""
@@ -130,6 +128,11 @@ class Textures:
             return None
         matrix[:, 2] = (matrix[:, 2] + (matrix[:, :2].sum(1) - 1) * (level - 1) / 2) / level
         return matrix
+
+
+def resampled(texture: np.ndarray, places: np.ndarray, slide: np.ndarray | None = None) -> np.ndarray:
+    """(rows, columns): read at `places`, (rows, columns, 2), and laid over another frame by their `slide`, (2, 3)."""
+    return cv2.remap(texture, places if slide is None else cv2.transform(places, slide), None, cv2.INTER_LINEAR)
 
 
 def _shrunk(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -121,22 +121,14 @@ class Paster:
         total *= self._mask
         return cv2.dilate(total, self._footprint) if self._maximum else self._smooth(total)
 
-    def _displaced(
-        self, warp: np.ndarray, size: tuple[int, int], motion: Deformation, frame: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Where the tissue of each column of voxels lies in `frame`, and how many mm it has come across the plane.
-
-        warp: (2, 3), a column to a pixel of the box. Returns (rows, columns, 2) pixels and (rows, columns).
-        """
+    def _on_columns(
+        self, field: np.ndarray, motion: Deformation, warp: np.ndarray, size: tuple[int, int]
+    ) -> np.ndarray:
+        """(rows, columns, ...): a field of `motion` at each column of voxels. warp: (2, 3), to the box's pixels."""
         zoom = np.diag(motion.to_frame)[:2]
         in_frame = warp + np.outer(np.subtract((self._box.left, self._box.top), motion.to_frame[:2, 3]), (0, 0, 1))
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        shift, mobility = (
-            cv2.warpAffine(field, in_frame / zoom[:, None], size, None, flags, cv2.BORDER_REPLICATE)
-            for field in (motion.displacement(frame), motion.mobility)
-        )
-        places = cv2.transform(pixel_grid(*size[::-1]), warp) + cv2.transform(shift, np.diag(zoom))
-        return places, mobility * np.float32(motion.elevation_mm * motion.states[frame, 0])
+        return cv2.warpAffine(field, in_frame / zoom[:, None], size, None, flags, cv2.BORDER_REPLICATE)
 
     def _paste_together(self, canvas: np.ndarray, members: np.ndarray, motion: Deformation | None) -> None:
         points = self._corners[members].mean(0)
@@ -152,10 +144,14 @@ class Paster:
         columns = np.arange(size[across])
         slope_across, slope_down, level = steps[normal] @ warp + (0, 0, points[normal, 0])
         height = (slope_down * rows + level).astype(np.float32) + (slope_across * columns).astype(np.float32)
+        extent = (size[across], size[down])
         places = None
         if motion:
-            places, elevation = self._displaced(warp, (size[across], size[down]), motion, members[0])
+            shift = self._on_columns(motion.displacement(members[0]), motion, warp, extent)
+            places = cv2.transform(pixel_grid(*extent[::-1]), warp) + cv2.transform(shift, motion.to_frame[:2, :2])
             if motion.elevation_mm:  # the column meets the tissue where that was at end-exhale, off the plane
+                mobility = self._on_columns(motion.mobility, motion, warp, extent)
+                elevation = mobility * np.float32(motion.elevation_mm * motion.states[members[0], 0])
                 unit = self._normals[members[0]]
                 aside = to_pixel @ unit[[across, down]]
                 places += elevation[..., None] * aside.astype(np.float32)
@@ -164,9 +160,9 @@ class Paster:
         def onto_columns(image: np.ndarray, interpolation: int) -> np.ndarray:
             if places is not None:
                 return cv2.remap(image, places, None, interpolation)
-            return cv2.warpAffine(image, warp, (size[across], size[down]), flags=interpolation | cv2.WARP_INVERSE_MAP)
+            return cv2.warpAffine(image, warp, extent, flags=interpolation | cv2.WARP_INVERSE_MAP)
 
-        below = np.floor(height).clip(0, self._shape[normal] - 2)
+        below = np.floor(height).clip(0, int(self._shape[normal]) - 2)  # a NumPy integer would widen the type
         upper = (height - below).clip(0, 1)
         index = below.astype(np.intp) * self._strides[normal] + (low[down] + rows) * self._strides[down]
         index += (low[across] + columns) * self._strides[across]

@@ -5,7 +5,9 @@ model's displacement: Gauss–Newton, from coarse to fine. At the finest level t
 depth, which anatomy that crosses the sweep obliquely leads astray.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import cv2
 import numpy as np
@@ -14,7 +16,7 @@ from OrganMotionLib.job import Progress
 from OrganMotionLib.methods.parallel import chunks, map_threads
 from OrganMotionLib.methods.timeline import Timeline
 from RespiratoryGatingLib.methods.frames import TINY, Box, spread_out
-from RespiratoryGatingLib.methods.sweep.deformation import LEVELS, Deformation, Textures
+from RespiratoryGatingLib.methods.sweep.deformation import LEVELS, Deformation, Textures, pixel_grid, resampled
 from RespiratoryGatingLib.methods.sweep.probe import STILL_MM, corners, jumps
 from RespiratoryGatingLib.methods.tracking.views import correlation_of, gradient
 
@@ -43,20 +45,22 @@ def fit_deformation(
     fitted = [runs[index] for index in spread_out(len(runs), MAX_RUNS)]
     along = _place_along(poses, usable, textures.box)
     fields = np.zeros((4, 1, 1, 2), np.float32)
-    parts = progress.parts([1 / level**2 for level, steps in LEVELS for _ in range(steps)] + [len(runs) / len(fitted)])
-    for level, steps in LEVELS:
+    parts = progress.parts([1 / level**2 for level, count in LEVELS for _ in range(count)] + [len(runs) / len(fitted)])
+    for level, iterations in LEVELS:
         size = textures.masks[level].shape[::-1]
         fields = np.array([2 * cv2.resize(field, size) for field in fields])
-        for step in range(steps):
+        for iteration in range(iterations):
             model = Deformation(fields, textures.to_frame, _states(depth, timeline), along)
-            is_last = level == 1 and step == steps - 1
-            residuals = _residuals(textures, model, level, fitted, True, next(parts))
+            is_last = level == 1 and iteration == iterations - 1
+            residuals = _residuals(textures, model, level, fitted, next(parts))
             fields = _gauss_newton_step(fields, residuals, textures.masks[level])
             if level == 1 and len(fitted) == len(runs):
-                depth = depth + _depth_step(residuals, depth, is_jump, timeline)
+                steps = np.concatenate([each.depth_steps for each in residuals])
+                depth = depth + _depth_correction(pairs, steps, depth, is_jump, timeline)
             elif is_last:
-                residuals = _residuals(textures, model, 1, runs, False, next(parts))
-                depth = depth + _depth_step(residuals, depth, is_jump, timeline)
+                steps = np.concatenate(map_threads(partial(_depth_steps, textures, model), runs, next(parts)))
+                depth = depth + _depth_correction(pairs, steps, depth, is_jump, timeline)
+    textures.forget()
     return Deformation(fields, textures.to_frame, _states(depth, timeline), along)
 
 
@@ -77,19 +81,66 @@ def _place_along(poses: np.ndarray, usable: np.ndarray, box: Box) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class _Pair:
+    """The textures of frames n and n + 1, moved to end-exhale. Each array is (rows, columns)."""
+
+    before: np.ndarray
+    after: np.ndarray
+    shared: np.ndarray  # 1 where both show the sector
+    across: np.ndarray  # their mean's gradient
+    down: np.ndarray
+
+    def depth_step(self, field: Sequence[np.ndarray]) -> float:
+        """The change of depth beyond the model's: one Lucas–Kanade step along `field`, across and down."""
+        if not correlation_of(self.before, self.after, self.shared) > MIN_CORRELATION:
+            return 0.0
+        derivative = self.across * field[0] + self.down * field[1]
+        return float(np.vdot(derivative, self.before - self.after) / (np.vdot(derivative, derivative) + TINY))
+
+
+def _aligned(textures: Textures, model: Deformation, level: int, run: np.ndarray, keep: bool) -> Iterator[_Pair]:
+    """run: (pairs,), the first frame of each. A frame that ends one pair and starts the next is prepared once."""
+
+    @lru_cache(maxsize=1)
+    def texture_and_places(frame: int) -> tuple[np.ndarray, np.ndarray]:
+        return textures.of(frame, level, keep), model.displacement(frame) + pixel_grid(*model.fields.shape[1:3])
+
+    @lru_cache(maxsize=1)
+    def at_rest(frame: int) -> np.ndarray:
+        return resampled(*texture_and_places(frame))
+
+    for frame in run:
+        before = at_rest(frame)
+        slide = textures.slide(frame, frame + 1, level)
+        after = at_rest(frame + 1) if slide is None else resampled(*texture_and_places(frame + 1), slide)
+        shared = cv2.erode((before * after != 0).view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
+        across, down = (derivative * shared for derivative in gradient(0.5 * (before + after)))
+        yield _Pair(before, after, shared, across, down)
+
+
+def _depth_field(model: Deformation, run: np.ndarray) -> Sequence[np.ndarray]:
+    return cv2.split(model.depth_field(run[len(run) // 2]))
+
+
+def _depth_steps(textures: Textures, model: Deformation, run: np.ndarray) -> np.ndarray:
+    """(pairs,), alone: for all of a long sweep, whose `_Residuals` would take 1.4 MB a run."""
+    field = _depth_field(model, run)
+    return np.array([pair.depth_step(field) for pair in _aligned(textures, model, 1, run, keep=False)])
+
+
+@dataclass(frozen=True)
 class _Residuals:
     """Of some pairs of frames n and n + 1, where g is their gradient and r their difference."""
 
-    pairs: np.ndarray
     gram: np.ndarray  # (4, 4): Σ Δb Δbᵀ
     mismatch: np.ndarray  # (4, 2, rows, columns): Σ Δb g r
     structure: np.ndarray  # (3, rows, columns): Σ w g gᵀ as xx, xy and yy, with weights w that add up to `weight`
     weight: float
-    depth_steps: np.ndarray  # (pairs,): by how much more the depth changes than the model says
+    depth_steps: np.ndarray  # (pairs,); 0 but at the finest level
 
 
 def _residuals(
-    textures: Textures, model: Deformation, level: int, runs: list[np.ndarray], keep: bool, progress: Progress
+    textures: Textures, model: Deformation, level: int, runs: list[np.ndarray], progress: Progress
 ) -> list[_Residuals]:
     shape = model.fields.shape[1:3]
 
@@ -99,26 +150,19 @@ def _residuals(
         steps = np.zeros(len(pairs))
         structure = np.zeros((3, *shape), np.float32)
         weight = 0.0
-        latest = dict[int, np.ndarray]()
         fastest = np.argsort(np.abs(changes[:, 0]))[len(pairs) // 2 :: 2]  # enough to know the texture
-        main_across, main_down = cv2.split(model.depth_field(pairs[len(pairs) // 2]))
-        for number, frame in enumerate(pairs):
-            if (before := latest.pop(frame, None)) is None:
-                before = textures.at_rest(frame, level, model.displacement(frame), None, keep)
-            slide = textures.slide(frame, frame + 1, level)
-            after = textures.at_rest(frame + 1, level, model.displacement(frame + 1), slide, keep)
-            latest = {frame + 1: after} if slide is None else {}
-            shared = cv2.erode((before * after != 0).view(np.uint8), np.ones((3, 3), np.uint8)).astype(np.float32)
-            across, down = (slope * shared for slope in gradient(0.5 * (before + after)))
-            difference = before - after
+        field = _depth_field(model, pairs)
+        for number, pair in enumerate(_aligned(textures, model, level, pairs, keep=True)):
+            across = pair.across
+            down = pair.down
+            difference = pair.before - pair.after
             mismatch[number] = across * difference, down * difference
             if number in fastest:
                 structure += changes[number, 0] ** 2 * np.array([across * across, across * down, down * down])
                 weight += float(changes[number, 0] ** 2)
-            if level == 1 and correlation_of(before, after, shared) > MIN_CORRELATION:
-                slope = across * main_across + down * main_down
-                steps[number] = np.vdot(slope, difference) / (np.vdot(slope, slope) + TINY)
-        return _Residuals(pairs, changes.T @ changes, np.tensordot(changes.T, mismatch, 1), structure, weight, steps)
+            if level == 1:
+                steps[number] = pair.depth_step(field)
+        return _Residuals(changes.T @ changes, np.tensordot(changes.T, mismatch, 1), structure, weight, steps)
 
     return map_threads(measure, runs, progress)
 
@@ -154,11 +198,12 @@ def _filled_in(field: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     return cv2.resize(sums[..., :2] / (sums[..., 2:] + TINY), field.shape[1::-1])
 
 
-def _depth_step(residuals: list[_Residuals], depth: np.ndarray, is_jump: np.ndarray, timeline: Timeline) -> np.ndarray:
-    """(frames,): the correction of `depth`. No speckle outlasts a jump of the probe, but the breath goes on evenly."""
+def _depth_correction(
+    pairs: np.ndarray, measured_steps: np.ndarray, depth: np.ndarray, is_jump: np.ndarray, timeline: Timeline
+) -> np.ndarray:
+    """(frames,), from the steps of `pairs`. No speckle outlasts a jump of the probe, but the breath goes on evenly."""
     steps = np.zeros(len(timeline) - 1)
-    for each in residuals:
-        steps[each.pairs] = each.depth_steps
+    steps[pairs] = measured_steps
     measured = np.flatnonzero(~is_jump & timeline.continues)
     bridged = np.flatnonzero(is_jump & timeline.continues)
     rise = np.diff(depth)
