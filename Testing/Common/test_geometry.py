@@ -62,6 +62,7 @@ def test_points_and_samples_are_itks(seed):
     np.testing.assert_allclose(grid.to_ijk(points), ijk)
     expected = [image.EvaluateAtPhysicalPoint(point, sitk.sitkLinear) for point in points * LPS]
     np.testing.assert_allclose(volume.at(points), expected, atol=0.04)  # OpenCV 4 rounds to 1/32 voxel
+    np.testing.assert_allclose(volume.at(points, exact=True), expected, atol=1e-9)
     np.testing.assert_allclose(grid.cropped(box := np.s_[1:4, 2:5, 3:9]).points(), grid.points()[box], atol=1e-4)
     np.testing.assert_allclose(grid.resized((3, 20, 4)).bounds, grid.bounds)
 

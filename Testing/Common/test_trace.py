@@ -137,4 +137,4 @@ def test_offset_is_found_on_any_clock(seed):
     trace, offset = Trace(times, breathing_trace(times, rng)), rng.uniform(-1e4, 1e4)
     frames = np.arange(40, 70, 0.1) + offset
     signal = trace.at(frames, offset)[0] + rng.normal(0, 0.02, len(frames))
-    assert trace.best_offset(frames, signal, 0) == pytest.approx(offset, abs=0.02)
+    assert trace.best_fit(frames, signal, 0).offset == pytest.approx(offset, abs=0.02)

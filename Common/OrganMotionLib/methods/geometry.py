@@ -143,11 +143,17 @@ class Grid:
         matrix[:3, 3] = self.points_at(np.array([part.start for part in box], float))
         return Grid(tuple(part.stop - part.start for part in box), matrix)
 
-    def sample(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Values (k, j, i, ...) of this grid, read trilinearly at points. Beyond the grid, its edge goes on."""
+    def sample(self, values: np.ndarray, points: np.ndarray, exact: bool = False) -> np.ndarray:
+        """Values (k, j, i, ...) of this grid, read trilinearly at points. Beyond the grid, its edge goes on.
+
+        OpenCV 4 rounds each place to 1/32 of a voxel. `exact` does not, and takes several times as long.
+        """
+        sampling = methods.registration.sampling
         places = self.places(points)
         channels = np.moveaxis(values.reshape(*self.shape, -1), -1, 0)
-        read = np.array([methods.registration.sampling.Sampler(channel)(places) for channel in channels])
+        read = np.array(
+            [sampling.read_exactly(each, places) if exact else sampling.Sampler(each)(places) for each in channels]
+        )
         return np.moveaxis(read, 0, -1).reshape(points.shape[:-1] + values.shape[3:])
 
 
@@ -162,9 +168,9 @@ class Volume:
     def grid(self) -> Grid:
         return Grid(self.values.shape[:3], self.ijk_to_ras)
 
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """Its values at points (..., 3), read trilinearly."""
-        return self.grid.sample(self.values, points)
+    def at(self, points: np.ndarray, exact: bool = False) -> np.ndarray:
+        """Its values at points (..., 3), as `Grid.sample` reads them."""
+        return self.grid.sample(self.values, points, exact)
 
     def resized(self, shape: tuple[int, ...]) -> Volume:
         """On other voxels over the same box, in float32, averaged where they are larger."""

@@ -51,8 +51,9 @@ def match_trace(trace: Trace, times: np.ndarray, offset: float, estimate_from: n
     offset += trace.clock_offset(times - offset)
     if estimate_from is not None:
         # Half a breath on, a regular trace fits the other way up too, so its shape has the benefit of a near tie.
-        offset, opposed = trace.best_fit(times, -estimate_from if inverted else estimate_from, offset)
-        inverted ^= opposed
+        fit = trace.best_fit(times, -estimate_from if inverted else estimate_from, offset)
+        offset = fit.offset
+        inverted ^= fit.is_opposed
     trace = Trace(trace.times, -trace.values if inverted else trace.values)
     values, covered = trace.at(times, offset)
     if covered.mean() < LEAST_COVERED:

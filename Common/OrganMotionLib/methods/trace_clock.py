@@ -4,14 +4,14 @@ The images confirm a clock if the trace, at its best offset and with both baseli
 breathing signal. The size of a step only rules units out: it never decides for one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.methods.timeline import PAUSE_S, Timeline
-from OrganMotionLib.methods.traces import LEAST_COVERAGE, LONGEST_TRACE_S, ZERO_S, Trace
+from OrganMotionLib.methods.traces import LEAST_COVERAGE, LONGEST_TRACE_S, ZERO_S, Fit, Trace
 from OrganMotionLib.options import TraceOptions
 
 BASELINE_S = 5.0  # a Gaussian's sigma that keeps breaths and removes drift, which would correlate in any unit
@@ -32,13 +32,6 @@ SEVERAL_OFFSETS = _(
     "The trace is on another clock, and could fit the images at several offsets. Set its offset to within half a"
     " breath, and have it estimated from there."
 )
-
-
-@dataclass(frozen=True)
-class Fit:
-    offset: float  # s, added to the trace's times
-    correlation: float  # absolute
-    has_rival: bool  # another offset fits about as well
 
 
 def settle_clock(trace: Trace, times: np.ndarray, signal: np.ndarray | None, options: TraceOptions) -> Trace:
@@ -101,10 +94,9 @@ def _fit(trace: Trace, times: np.ndarray, signal: np.ndarray | None) -> Fit | No
     trace = Trace(trace.times, _without_baseline(trace.values, trace.times))
     signal = _without_baseline(signal, times)
     try:
-        offset = trace.best_offset(times, signal, expected=times[0] - trace.times[0])
+        return trace.best_fit(times, signal, expected=times[0] - trace.times[0])
     except InputError:
         return None
-    return Fit(offset, abs(trace.correlation(times, signal, offset)), trace.has_rival(times, signal))
 
 
 def _without_baseline(values: np.ndarray, times: np.ndarray) -> np.ndarray:

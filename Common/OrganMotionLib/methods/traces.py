@@ -24,6 +24,22 @@ LEAST_VARIANCE = 1e-9  # of the greatest; less is the FFT's rounding
 
 
 @dataclass(frozen=True)
+class Fit:
+    """A trace at the offset where it follows a signal best."""
+
+    offset: float  # s, added to the trace's times
+    is_opposed: bool  # it falls as the signal rises
+    correlation: float  # Pearson's r, once it is the right way up
+    correlogram: np.ndarray  # (shifts,): r at every offset that was searched
+
+    @property
+    def has_rival(self) -> bool:
+        """Whether another offset fits about as well, as with regular breathing."""
+        scores = np.abs(self.correlogram)
+        return bool(np.sum(_fits_as_well(scores[_is_peak(scores)])) > 1)
+
+
+@dataclass(frozen=True)
 class Trace:
     """times: (samples,) rising. values: (samples,) in any unit.
 
@@ -67,38 +83,22 @@ class Trace:
             raise NoBreathing(_("in the trace, {objection}").format(objection=objection))
         return inhale_evidence(self.values, turns, timeline)
 
-    def best_fit(self, times: np.ndarray, signal: np.ndarray, expected: float) -> tuple[float, bool]:
-        """The best offset, and whether the trace runs against `signal` there, which has to fit clearly better.
+    def best_fit(self, times: np.ndarray, signal: np.ndarray, expected: float) -> Fit:
+        """Either way up, though a trace that runs against `signal` has to fit clearly better.
 
         times, signal: (frames,). expected: s, the offset that wins a near tie.
         """
-        fits = {}
-        for opposed, guide in ((False, signal), (True, -signal)):
-            if (offset := self._best_offset(times, guide, expected)) is not None:
-                fits[offset, opposed] = self.correlation(times, guide, offset) - OPPOSED_PENALTY * opposed
+        offsets, scores = self._correlogram(times, signal)
+        fits = []
+        for sign in (1, -1):
+            if (coarse := _best_offset(offsets, sign * scores, expected)) is not None:
+                fine = coarse + np.linspace(-1, 1, FINE_STEPS) * SEARCH_STEP_S
+                correlations = [self.correlation(times, sign * signal, offset) for offset in fine]
+                best = max(range(FINE_STEPS), key=correlations.__getitem__)
+                fits.append(Fit(float(fine[best]), sign < 0, correlations[best], scores))
         if not fits:
             raise InputError(_("The trace matches the images at no offset. Check that it belongs to this recording."))
-        return max(fits, key=fits.__getitem__)
-
-    def best_offset(self, times: np.ndarray, signal: np.ndarray, expected: float) -> float:
-        """Either way up. times, signal: (frames,)."""
-        return self.best_fit(times, signal, expected)[0]
-
-    def has_rival(self, times: np.ndarray, signal: np.ndarray) -> bool:
-        """Whether `signal` fits about as well at two offsets, as regular breathing does. times, signal: (frames,)."""
-        scores = self._correlogram(times, signal)[1]
-        peaks = np.abs(scores[_is_peak(np.abs(scores))])
-        return bool(np.sum(_fits_as_well(peaks)) > 1)
-
-    def _best_offset(self, times: np.ndarray, signal: np.ndarray, expected: float) -> float | None:
-        """The offset at which the trace follows `signal` best; of near ties, the one closest to `expected`."""
-        offsets, scores = self._correlogram(times, signal)
-        if scores.max() < LEAST_CORRELATION:
-            return None
-        tied = _is_peak(scores) & _fits_as_well(scores) & (scores > scores.max() - NEAR_TIE)
-        coarse = min(offsets[tied], key=lambda offset: abs(offset - expected))
-        fine = coarse + np.linspace(-1, 1, FINE_STEPS) * SEARCH_STEP_S
-        return float(max(fine, key=lambda offset: self.correlation(times, signal, offset)))
+        return max(fits, key=lambda fit: fit.correlation - OPPOSED_PENALTY * fit.is_opposed)
 
     def _correlogram(self, times: np.ndarray, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Offsets in s, and Pearson's r with `signal` at each: both (shifts,)."""
@@ -114,6 +114,14 @@ class Trace:
         """Pearson's r over the frames that the trace covers. times, signal: (frames,)."""
         values, covered = self.at(times, offset)
         return float(np.corrcoef(values[covered], signal[covered])[0, 1])
+
+
+def _best_offset(offsets: np.ndarray, scores: np.ndarray, expected: float) -> float | None:
+    """Of a correlogram, (shifts,) each. Of near ties, the one closest to `expected`; None if all are of chance."""
+    if scores.max() < LEAST_CORRELATION:
+        return None
+    tied = _is_peak(scores) & _fits_as_well(scores) & (scores > scores.max() - NEAR_TIE)
+    return float(min(offsets[tied], key=lambda offset: abs(offset - expected)))
 
 
 def _is_peak(scores: np.ndarray) -> np.ndarray:

@@ -93,7 +93,7 @@ def carry(followed: Followed, mask: Volume, scan: Grid, window: Sequence[int], p
         for _ in range(INVERSE_STEPS):
             origins += INVERSE_RELAXATION * (points - origins - grid.sample(field, origins))
         probes = origins[..., None, :] + (offsets if surface is widened else 0)
-        values = _trilinear(surface.values, surface.grid.places(probes)).max(-1)
+        values = surface.at(probes, exact=True).max(-1)  # rounding would move the surface's voxels
         return values >= min(values.max(), 0)  # a segment smaller than a voxel still gets one
 
     count = len(shifts)
@@ -144,11 +144,6 @@ def _own_shifts(followed: Followed, level: Volume) -> np.ndarray:
     return np.array([each[nearest] for each in means])
 
 
-def _trilinear(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Values (k, j, i) at places (3, …). OpenCV 4 rounds a place to 1/32 voxel, which would move a surface's voxels."""
-    return ndimage.map_coordinates(values, places, order=1, mode="nearest")
-
-
 def _padded(mask: Volume) -> Volume:
     box = tuple(slice(-PADDING, count + PADDING) for count in mask.grid.shape)
     return Volume(np.pad(mask.values, PADDING), mask.grid.cropped(box).ijk_to_ras)
@@ -160,6 +155,7 @@ def _level_set(mask: Volume, growth: float) -> Volume:
     blurred = smooth(padded.values, (STAIRCASE_VOXELS,) * 3)
     anywhere = np.random.default_rng(0).uniform(-0.5, np.subtract(blurred.shape, 0.5), (VOLUME_PROBES, 3))
     share_inside = padded.values.mean() * (1 + growth)
-    level = blurred - np.quantile(_trilinear(blurred, anywhere.T), max(1 - share_inside, 0))
+    probed = padded.grid.sample(blurred, padded.grid.points_at(anywhere.T), exact=True)
+    level = blurred - np.quantile(probed, max(1 - share_inside, 0))
     outside = level if growth else np.minimum(level, -CLEAR)
     return Volume(np.where(padded.values, np.maximum(level, CLEAR), outside), padded.ijk_to_ras)

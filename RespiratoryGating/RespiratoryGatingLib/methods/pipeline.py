@@ -20,6 +20,7 @@ from RespiratoryGatingLib.methods.breathing.signal import ACROSS_THE_PLANE
 from RespiratoryGatingLib.methods.frames import grey
 from RespiratoryGatingLib.methods.observation import Examination, Observation, Steadying
 from RespiratoryGatingLib.methods.recording import Link, Recording
+from RespiratoryGatingLib.methods.sweep.levels import ClipLevels
 from RespiratoryGatingLib.methods.sweep.motion import TissueMotion, measure_motion
 from RespiratoryGatingLib.methods.sweep.poses import Poses, Tracker, tilted
 from RespiratoryGatingLib.methods.sweep.probe import STILL_MM, best_pose_offset, follows_probe, probe_motion, travel
@@ -71,20 +72,8 @@ def build_sweep(
 ) -> Outcome:
     exam = Examination(recordings)
     outcome = Outcome(_extent(exam))
-    motion = None
     try:
-        poses, seen = _place(outcome, exam, options, progress.part(0, 0.3))
-        matrices = None if poses is None else np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
-        if seen and options.gating:
-            gating = _gate_sweep(seen, poses, options, trace, progress.part(0.3, 0.35, _("Finding the breaths")))
-            measuring = progress.part(0.35, 0.6, _("Measuring the motion"))
-            if matrices is None or (options.signal_only and not _travels(poses, exam)):
-                gating = _corrected_untracked(gating, seen, options, measuring)
-            elif gating.signal.source == "motion" or (options.volume_method != "gated" and not options.signal_only):
-                motion = measure_motion(exam, matrices, gating.breathing.amplitude, gating.is_live, measuring)
-                motion = motion and motion.across_clips(matrices, exam.timeline)
-                gating = _corrected(gating, motion, seen, options)
-            _add_gating(outcome, seen, gating, options)
+        matrices, sorting, motion = _sort_sweep(outcome, exam, options, trace, progress.part(0, 0.6))
     except NoBreathing as error:
         raise NoBreathing(
             _("{cause}. For an object that holds still, turn gating off").format(cause=error.cause)
@@ -92,18 +81,44 @@ def build_sweep(
     if matrices is None:
         return outcome
     if not options.signal_only:
-        sorting = Sorting.of(outcome.gating.breathing, outcome.gating.usable, options) if outcome.gating else None
         building = progress.part(0.6, 1, _("Building the volumes"))
         outcome.volumes = reconstruct(exam, matrices, sorting, motion, options, building)
         figures = _volume_figures(outcome.volumes, matrices, outcome.m_mode)
         if outcome.gating and outcome.gating.signal.source != "trace" and len(exam.timeline.clips) > 1:
-            is_used = outcome.gating.signal.source == "motion" or outcome.volumes.method == "compensated"
-            figures = _with_levels(figures, motion if is_used else None)
+            figures = _with_levels(figures, outcome.volumes.levels)
         outcome.note(volume=figures)
         outcome.note(verification=outcome.figures.verification | outcome.volumes.verification)
     if options.gated_frames and outcome.gating:
         outcome.gated_frames = _frames_of_bin(exam, matrices, outcome.gating.breathing.bin == options.gated_bin)
     return outcome
+
+
+def _sort_sweep(
+    outcome: Outcome, exam: Examination, options: SweepOptions, trace: Trace | None, progress: Progress
+) -> tuple[np.ndarray | None, Sorting | None, TissueMotion | None]:
+    """The frames' poses, (frames, 4, 4), their bins and their motion, as far as the job has them.
+
+    The small frames are freed on return, before the volumes take their room.
+    """
+    poses, seen = _place(outcome, exam, options, progress.part(0, 0.5))
+    matrices = None if poses is None else np.where(exam.invalid[:, None, None], np.nan, poses.matrices)
+    if not (seen and options.gating):
+        return matrices, None, None
+    gating = _gate_sweep(seen, poses, options, trace, progress.part(0.5, 0.6, _("Finding the breaths")))
+    measuring = progress.part(0.6, 1, _("Measuring the motion"))
+    is_by_motion = gating.signal.source == "motion"
+    motion = None
+    if matrices is None or (options.signal_only and not _travels(poses, exam)):
+        gating = _corrected_untracked(gating, seen, options, measuring)
+    elif is_by_motion or (options.volume_method != "gated" and not options.signal_only):
+        motion = measure_motion(exam, matrices, gating.breathing.amplitude, gating.is_live, measuring)
+        motion = motion and motion.across_clips(matrices, exam.timeline)
+        gating = _corrected(gating, motion, seen, options)
+    _add_gating(outcome, seen, gating, options)
+    if options.signal_only:
+        return matrices, None, motion
+    levels = motion.levels if motion and is_by_motion else None
+    return matrices, Sorting.of(gating.breathing, gating.usable, levels, options), motion
 
 
 def _place(
@@ -268,9 +283,9 @@ def _volume_figures(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None
     )
 
 
-def _with_levels(figures: VolumeFigures, motion: TissueMotion | None) -> VolumeFigures:
-    if motion and motion.levels and np.isfinite(motion.levels.unseen_mm):
-        return replace(figures, unseen_level_change_mm=motion.levels.unseen_mm)
+def _with_levels(figures: VolumeFigures, levels: ClipLevels | None) -> VolumeFigures:
+    if levels and np.isfinite(levels.unseen_mm):
+        return replace(figures, unseen_level_change_mm=levels.unseen_mm)
     return replace(figures, clips_are_joined=False)
 
 

@@ -3,7 +3,6 @@
 from itertools import permutations
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 
 from OrganMotionLib.methods.geometry import KJI, Grid, Volume
 
@@ -35,11 +34,7 @@ def _unsheared(volume: Volume) -> Volume:
     square = Grid(volume.grid.shape, ijk_to_ras)
     grid = square.cropped(box_holding(volume.grid, square))
     points = grid.points()
-    # Not `volume.at`: under OpenCV 4 it rounds each place to 1/32 of a voxel.
-    kji = np.moveaxis(volume.grid.to_ijk(points)[..., ::-1], -1, 0)
-    channels = np.moveaxis(volume.values.reshape(*volume.grid.shape, -1), -1, 0)
-    sampled = [map_coordinates(channel, kji, np.float32, order=1, mode="nearest") for channel in channels]
-    values = np.stack(sampled, axis=-1).reshape(*grid.shape, *volume.values.shape[3:])
+    values = volume.at(points, exact=True).astype(np.float32, copy=False)
     if values.ndim == 3:
         values[~volume.grid.holds(points)] = volume.values.min()
     return Volume(values, grid.ijk_to_ras)

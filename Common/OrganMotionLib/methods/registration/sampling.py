@@ -51,6 +51,11 @@ class Sampler:
         return below + k * (above - below)
 
 
+def read_exactly(volume: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """As `Sampler` reads a volume (k, j, i) at (3, …) voxel coordinates, but with no rounding of those."""
+    return ndimage.map_coordinates(volume, places, np.result_type(volume, np.float32), order=1, mode="nearest")
+
+
 def per_axis(values: Triple) -> np.ndarray:
     """Shaped to scale a field (3, k, j, i)."""
     return np.asarray(values, np.float32).reshape(3, 1, 1, 1)

@@ -18,6 +18,7 @@ from RespiratoryGatingLib.methods.frames import Box, grey
 from RespiratoryGatingLib.methods.observation import Examination
 from RespiratoryGatingLib.methods.sweep.compensation import Warper, prediction_scores
 from RespiratoryGatingLib.methods.sweep.deformation import Deformation
+from RespiratoryGatingLib.methods.sweep.levels import ClipLevels
 from RespiratoryGatingLib.methods.sweep.motion import TissueMotion
 from RespiratoryGatingLib.methods.sweep.pasting import Paster, fill_gaps, swept_grid
 from RespiratoryGatingLib.options import SweepOptions
@@ -35,9 +36,12 @@ class Sorting:
     amplitude: np.ndarray
     usable: np.ndarray  # it may be moved to any bin, though its own breath was rejected
     typical: list[np.ndarray]  # for each bin, the frames whose state it shows
+    levels: ClipLevels | None = None  # of the clips, if the bins allow for them
 
     @classmethod
-    def of(cls, breathing: Breathing, usable: np.ndarray, options: SweepOptions) -> "Sorting":
+    def of(
+        cls, breathing: Breathing, usable: np.ndarray, levels: ClipLevels | None, options: SweepOptions
+    ) -> "Sorting":
         """Typical of a bin is about one frame a breath: those nearest to its centre. usable: (frames,)."""
         centres = np.arange(options.bins)[:, None]
         depth = breathing.amplitude
@@ -46,7 +50,7 @@ class Sorting:
         else:
             apart = np.abs((depth if options.phase_zero == "end-exhale" else 1 - depth) - centres / (options.bins - 1))
         order = np.argsort(apart + (breathing.bin == REJECTED), axis=1, kind="stable")
-        return cls(breathing.bin, depth, usable, list(order[:, : len(breathing.end_inhale)]))
+        return cls(breathing.bin, depth, usable, list(order[:, : len(breathing.end_inhale)]), levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,7 @@ class Volumes:
     gated: list[Compound]
     method: str = "gated"
     verification: dict[str, Check] = field(default_factory=dict)
+    levels: ClipLevels | None = None  # of the clips, if the volumes allow for them
 
     def coverage_table(self) -> dict[str, np.ndarray]:
         """(bins,) each, in percent of the swept region."""
@@ -131,7 +136,7 @@ def reconstruct(
         labels = sorting.bins[usable] if sorting else np.full(len(usable), REJECTED)
         batches = [usable[labels == label] for label in range(count)] + _shares(usable[labels == REJECTED])
         ungated, gated = paste(batches, count, None, progress.part(0, 0.95))
-        return Volumes(grid, ungated, gated, "gated", checks)
+        return Volumes(grid, ungated, gated, "gated", checks, sorting.levels if sorting else None)
 
     model = motion.model
     movable = motion.movable & sorting.usable
@@ -147,7 +152,7 @@ def reconstruct(
 
     with serial_blas():
         gated = map_threads(moved, sorting.typical, progress.part(0.6, 1))
-    return Volumes(grid, ungated, gated, "compensated", checks)
+    return Volumes(grid, ungated, gated, "compensated", checks, motion.levels)
 
 
 def _shares(frames: np.ndarray) -> list[np.ndarray]:
