@@ -5,13 +5,18 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 
+from OrganMotionLib.methods.geometry import Volume
 from OrganMotionLib.scene import host
 from OrganMotionLib.scene.tables import columns_of
+from OrganMotionLib.scene.volumes import matrix_from, voxels
+from RespiratoryGatingLib import describe
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.logic import RespiratoryGatingLogic
 from RespiratoryGatingLib.methods import live, phantom
-from RespiratoryGatingLib.options import LiveOptions
+from RespiratoryGatingLib.methods.pipeline import build_sweep
+from RespiratoryGatingLib.options import LiveOptions, SweepOptions
 from shared import data
 from streams import play, pulsing
 
@@ -108,6 +113,58 @@ def test_frames_under_a_frozen_pose_with_a_live_reference_leave_the_volume():
     fed(session := watching(build_volume=True), recording, poses=poses)
     times = column(session.collector.snapshot(), "time")
     assert not np.any((times > 16.5) & (times < 20.95)) and times.min() < 15 and times.max() > 25
+
+
+def paused_sweep(level, skipped_degrees):
+    """The stream stops for 6 s at a tilt of 0, while the end-exhale level changes and the probe goes on."""
+    is_after = TIMES >= 25
+    times = TIMES + 6 * is_after
+    breath = phantom.breathing_trace(times, np.random.default_rng(2)) + level * is_after
+    recording = scan(breath, tilt=0.45 * (TIMES - 25) + skipped_degrees * is_after)
+    fed(session := watching(build_volume=True), replace(recording, times=times))
+    node = session.volume_job().run()
+    return Volume(voxels(node), matrix_from(node.GetIJKToRASMatrix)), session.results
+
+
+@cache
+def liver_at_rest():
+    still = scan(np.zeros(60), tilt=np.linspace(-12, 15, 60))
+    return build_sweep([still], SweepOptions(spacing=1.5, gating=False)).volumes.ungated
+
+
+def mm_inhaled(volume, side):
+    """How far along the breath's path the liver lies in the volume, on one side of the pause."""
+    points = volume.grid.points()[binary_erosion(volume.values > 0, iterations=2)][::7]
+    points = points[(side * points[:, 0] > 2) & (points[:, 1] < -35) & (np.abs(points[:, 2]) < 55)]
+    tried = np.arange(-8, 8, 0.25)
+    shifts = np.outer(tried, phantom.INHALE / np.linalg.norm(phantom.INHALE))
+    scores = [np.corrcoef(volume.at(points), liver_at_rest().at(points - shift))[0, 1] for shift in shifts]
+    return tried[np.argmax(scores)]
+
+
+@pytest.mark.parametrize("level, skipped_degrees", [(0, 2), (0.4, 0), (-0.4, 2)])
+def test_a_change_of_level_in_a_pause_leaves_no_step_in_the_volume(level, skipped_degrees):
+    volume, results = paused_sweep(level, skipped_degrees)
+    assert abs(mm_inhaled(volume, 1) - mm_inhaled(volume, -1)) <= 1  # of 5.7 mm
+    assert results.summary["volume_is_joined"]
+
+
+def test_parts_of_a_volume_that_lie_apart_get_a_caution():
+    assert any("Sweep across the gaps" in caution for caution in describe.live_cautions(paused_sweep(0, 8)[1].figures))
+
+
+@pytest.mark.parametrize("change", ["window", "inhale", "latency"])
+def test_frames_that_were_gated_otherwise_leave_the_volume(sweep, change):
+    fed(session := watching(build_volume=True), sweep.recording, slice(180))
+    if change == "inhale":
+        session.gate.turn_over()
+        session.gate.confirm()
+    else:
+        changed = {"amplitude_from": 0.7, "amplitude_to": 1.3} if change == "window" else {"latency": 0.2}
+        session.gate.options = replace(session.gate.options, **changed)
+    fed(session, sweep.recording, slice(180, 220))
+    earliest = column(session.collector.snapshot(), "time").min()
+    assert (earliest < sweep.recording.times[179]) == (change == "latency")
 
 
 def test_a_probe_that_starts_to_slide_does_not_move_the_gate():

@@ -1,10 +1,9 @@
 """Breathing in words."""
 
 from OrganMotionLib.i18n import tr as _
-from RespiratoryGatingLib.figures import GatingFigures, LiveFigures
+from RespiratoryGatingLib.figures import NOTABLE_LEVEL_MM, GatingFigures, LiveFigures
 
 UNTESTED_QUALITY = 0.15  # an earlier version's trace has no test either, but may have explained the images
-NOTABLE_LEVEL_MM = 2.0  # less is within the spread of ordinary end-exhales
 METHODS = {"compensated": "every frame, motion-compensated", "gated": "each bin's own frames"}
 
 
@@ -59,7 +58,7 @@ def cautions(figures: GatingFigures) -> list[str]:
     elif figures.volume and (unseen := figures.volume.unseen_level_change_mm or 0) > NOTABLE_LEVEL_MM:
         lines.append(
             _(
-                "The clips lie apart, so a change of end-exhale level of under {unseen:.0f} mm over the sweep may go"
+                "The clips lie apart, so a change of end-exhale level of about {unseen:.0f} mm over the sweep may go"
                 " unseen. To measure it, let the clips overlap, record in one run, or gate with an external trace."
             ).format(unseen=unseen)
         )
@@ -83,7 +82,15 @@ def _inhale_caution(side: str | None, is_usual: bool) -> str:
 
 
 def live_cautions(figures: LiveFigures) -> list[str]:
-    return [_inhale_caution(figures.inhale_direction, False)] if figures.inhale_is_assumed else []
+    lines = [_inhale_caution(figures.inhale_direction, False)] if figures.inhale_is_assumed else []
+    if not figures.volume_is_joined:
+        lines.append(
+            _(
+                "The sweep was interrupted, and the images cannot tell whether the organ came to rest at the same level"
+                " in each part of the volume. Sweep across the gaps to join the parts."
+            )
+        )
+    return lines
 
 
 def live_facts(figures: LiveFigures) -> dict[str, str]:

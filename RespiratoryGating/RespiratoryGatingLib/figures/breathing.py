@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from OrganMotionLib.figures import BreathFigures, Figures, Record, TraceFigures, part
 
+NOTABLE_LEVEL_MM = 2.0  # a smaller change of level is within the spread of ordinary end-exhales
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hold(Record):
@@ -40,7 +42,7 @@ class VolumeFigures(Record):
     section_point: list[float]
     volume_method: str = "gated"
     clips_are_joined: bool = True  # False if the images cannot compare the end-exhale levels of all clips
-    unseen_level_change_mm: float | None = None  # between joined clips, at most; None with one clip, or a trace
+    unseen_level_change_mm: float | None = None  # from which one is found; None with one clip, or a trace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,5 +74,6 @@ class LiveFigures(Figures):
     delay_s: float  # the stream's backlog plus our own work
     inhale_direction: str | None = None  # the side of the image to which the organs are taken to move
     inhale_is_assumed: bool = False  # the gate rests on it, and no one has stated it or seen it
+    volume_is_joined: bool = True  # False if its parts, between pauses, may lie at different end-exhale levels
     breaths_per_minute: float | None = None
     beats_per_minute: float | None = None

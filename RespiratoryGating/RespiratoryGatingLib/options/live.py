@@ -39,6 +39,15 @@ class LiveOptions(RegionOptions):
         if self.amplitude_from >= self.amplitude_to or self.phase_from == self.phase_to:
             raise InputError(_("The gate's window is empty. Move its two ends apart."))
 
+    @property
+    def window(self) -> tuple:
+        """The settings that decide which frames are inside the gate."""
+        if self.boundary:
+            return self.boundary, self.boundary_at, self.cardiac_window
+        if self.gate_by == "phase":
+            return self.gate_by, self.phase_from, self.phase_to, self.cardiac_window
+        return self.gate_by, self.amplitude_from, self.amplitude_to, self.cardiac_window
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions(LiveOptions):

@@ -22,7 +22,7 @@ from OrganMotionLib.scene.host import Node
 from OrganMotionLib.scene.results import Shown
 from OrganMotionLib.scene.volumes import matrix_from, set_voxels, to_vtk, voxels
 from RespiratoryGatingLib import methods
-from RespiratoryGatingLib.figures import LiveFigures
+from RespiratoryGatingLib.figures import NOTABLE_LEVEL_MM, LiveFigures
 from RespiratoryGatingLib.options import LiveOptions
 from RespiratoryGatingLib.scene import live_views
 from RespiratoryGatingLib.scene.live_results import LiveResults
@@ -68,6 +68,7 @@ class LiveSession:
         self.refusal = ""  # why a frame was last of no use
         self.results: LiveResults | None = None  # each session has a run of its own
         self._built: Volume | None = None
+        self._unseen_mm = 0.0  # the change of level that the built volume may hide
         self.frames, self.running, self._work, self._sent = 0, True, 0.0, -np.inf
         self._recent: deque[tuple[float, ...]] = deque(maxlen=4000)
         self._observer = volume.AddObserver(volume.ImageDataModifiedEvent, self._on_frame)
@@ -136,6 +137,7 @@ class LiveSession:
             inhale_is_assumed=self.gate.inhale_is_assumed,
             breaths_per_minute=self.gate.breaths_per_minute,
             beats_per_minute=self.gate.beats_per_minute,
+            volume_is_joined=self._unseen_mm <= NOTABLE_LEVEL_MM,
         )
 
     def write_results(self) -> LiveResults:
@@ -184,6 +186,7 @@ class LiveSession:
 
         def write(volumes: methods.sweep.volumes.Volumes) -> Node:
             self._built = volumes.gated[0]
+            self._unseen_mm = volumes.levels.unseen_mm if volumes.levels else np.inf
             return self.write_results()["volume"]
 
         return Job(lambda progress: self.collector.volume(snapshot, progress), write)
@@ -230,6 +233,7 @@ class LiveSession:
         if gate.poses.frozen_since is not None:
             self.collector.forget_since(gate.poses.frozen_since)
         if gate.options.build_volume and pose is not None and not reading.fault:
+            self.collector.sort_by(gate.options.window, gate.inhale_vector)
             self.collector.add(frame, pose, reading.time, reading.amplitude, gate.frame_is_in_window)
         return reading
 

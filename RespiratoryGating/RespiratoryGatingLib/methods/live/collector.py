@@ -9,9 +9,10 @@ from OrganMotionLib.methods.phase import REJECTED
 from RespiratoryGatingLib.methods.frames import Box, grey, reduced, scaling
 from RespiratoryGatingLib.methods.observation import Examination
 from RespiratoryGatingLib.methods.recording import Recording
-from RespiratoryGatingLib.methods.sweep.motion import measure_motion
+from RespiratoryGatingLib.methods.sweep.levels import ClipLevels
+from RespiratoryGatingLib.methods.sweep.motion import TissueMotion, measure_motion
 from RespiratoryGatingLib.methods.sweep.probe import corners
-from RespiratoryGatingLib.methods.sweep.volumes import Sorting, Volumes, reconstruct
+from RespiratoryGatingLib.methods.sweep.volumes import MAX_GATED_SPREAD_MM, Sorting, Volumes, reconstruct
 from RespiratoryGatingLib.options import SweepOptions
 
 PIXELS = 320 * 240
@@ -37,6 +38,8 @@ class Collector:
         self.added = 0
         self._kept: dict[tuple[bytes, bool], Kept] = {}
         self._format: tuple = ()
+        self._window: tuple = ()
+        self._inhale = np.zeros(2)
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -72,6 +75,13 @@ class Collector:
             del self._kept[next(iter(self._kept))]
         self.added += 1
 
+    def sort_by(self, window: tuple, inhale: np.ndarray) -> None:
+        """Drops the frames that were sorted by another window, or with inhale, (2,) in the frames, the other way."""
+        if window != self._window or inhale @ self._inhale < 0:
+            self._kept = {}
+        self._window = window
+        self._inhale = inhale
+
     def forget_since(self, time: float) -> None:
         self._kept = {place: each for place, each in self._kept.items() if each.time <= time}
 
@@ -80,11 +90,26 @@ class Collector:
 
     @staticmethod
     def volume(snapshot: list[Kept], progress: Progress = SILENT) -> Volumes:
-        """Its one bin is the window."""
+        """Its one bin is the window. Each stretch between two pauses, or two faults, is a clip with its own level."""
         poses, times, amplitude, inside = (
             np.array([getattr(each, name) for each in snapshot]) for name in ("pose", "time", "amplitude", "in_window")
         )
         exam = Examination([Recording([each.frame for each in snapshot], times)])
-        sorting = Sorting(np.where(inside, 0, REJECTED), amplitude, np.ones(len(times), bool), [np.flatnonzero(inside)])
-        motion = measure_motion(exam, poses, amplitude, sorting.usable, progress.part(0, 0.4))
+        usable = np.ones(len(times), bool)
+        motion = measure_motion(exam, poses, amplitude, usable, progress.part(0, 0.4))
+        motion = motion and motion.across_clips(poses, exam.timeline)
+        inside = _at_one_level(inside, motion)
+        levels = motion.levels if motion else None
+        if len(exam.timeline.clips) == 1:
+            levels = ClipLevels(np.zeros(len(times)), 0.0)
+        sorting = Sorting(np.where(inside, 0, REJECTED), amplitude, usable, [np.flatnonzero(inside)], levels)
         return reconstruct(exam, poses, sorting, motion, SweepOptions(), progress.part(0.4, 1))
+
+
+def _at_one_level(inside: np.ndarray, motion: TissueMotion | None) -> np.ndarray:
+    """(frames,): those `inside` the window, less any that the gate judged by another end-exhale level than most."""
+    if not (motion and motion.levels):
+        return inside
+    level_mm = motion.in_plane_mm * motion.levels.correction
+    usual = np.quantile(level_mm[inside], 0.5, method="nearest")
+    return np.asarray(inside & (np.abs(level_mm - usual) <= MAX_GATED_SPREAD_MM))

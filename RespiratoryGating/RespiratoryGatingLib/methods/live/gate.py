@@ -59,6 +59,11 @@ class Gate:
         return bool(self._learned and not self._inhale_objection(self._learned[0]))
 
     @property
+    def inhale_vector(self) -> np.ndarray:
+        """(2,): the way that the organs move in the frames as the amplitude rises; 0 while it learns."""
+        return self._learned[0].direction if self._learned else np.zeros(2)
+
+    @property
     def inhale_direction(self) -> str | None:
         return side_of(self._learned[0].direction) if self._learned else None
 

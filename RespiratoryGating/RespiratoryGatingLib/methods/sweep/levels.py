@@ -38,7 +38,7 @@ SIGNIFICANT = 2.5  # standard deviations
 @dataclass(frozen=True)
 class ClipLevels:
     correction: np.ndarray  # (frames,), of the breathing depth
-    unseen_mm: float  # the largest change that could go unnoticed; infinite if some clips have nothing in common
+    unseen_mm: float  # the least change that counts as significant; infinite if some clips have nothing in common
 
 
 def clip_levels(
