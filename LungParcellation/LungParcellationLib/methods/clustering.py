@@ -7,9 +7,10 @@ vectors (Roy Chowdhury and Dutta 2019, section 2.3). The consensus is a majority
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from sklearn.cluster import KMeans
+import scipy
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from LungParcellationLib.methods.hosvd import Hosvd
@@ -61,9 +62,11 @@ def plain(
 
     kept: which of (subject, gate, direction) take part; it broadcasts.
     """
+    from sklearn.cluster import KMeans  # as slow to import as Slicer
+
     coefficients = motion.coefficients(motion.patterns(options.truncation, kept)).T
     drawn = np.random.default_rng(options.seed).permutation(len(coefficients))[: 4 * FITTED_VOXELS]
-    with threadpool_limits(1, "openmp"):
+    with threadpool_limits(1, "openmp"):  # threads would wait on each other, and add in another order each time
         model = KMeans(options.regions, n_init=RESTARTS, random_state=options.seed).fit(coefficients[drawn])
         labels = model.predict(coefficients).astype(np.uint8)
 
@@ -90,16 +93,26 @@ def _votes(
     random = np.random.default_rng(options.seed)
     subjects, gates, _ = motion.shape
     votes = np.zeros((options.regions, motion.voxels), np.uint8)
-    with threadpool_limits(1, "openmp"):  # threads would wait on each other, and add in another order each time
-        for resample in range(RESAMPLES):
-            progress(resample / RESAMPLES)
-            weights = random.exponential(size=(subjects, 1, 1) if subjects > 1 else (gates, 1)) * kept
-            features = motion.coefficients(patterns(options.truncation, weights)).T.copy()
-            drawn = random.integers(motion.voxels, size=FITTED_VOXELS)
-            centres = start(features[drawn], drawn)
-            model = KMeans(options.regions, init=centres, n_init=1, max_iter=LLOYD_STEPS).fit(features[drawn])
-            votes[model.predict(features), np.arange(motion.voxels)] += 1
+    for resample in range(RESAMPLES):
+        progress(resample / RESAMPLES)
+        weights = random.exponential(size=(subjects, 1, 1) if subjects > 1 else (gates, 1)) * kept
+        features = motion.coefficients(patterns(options.truncation, weights)).T.copy()
+        drawn = random.integers(motion.voxels, size=FITTED_VOXELS)
+        centres = _lloyd(features[drawn], start(features[drawn], drawn))
+        votes[_nearest(features, centres), np.arange(motion.voxels)] += 1
     return votes
+
+
+def _lloyd(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The centres (cluster, feature) after Lloyd's steps on features (voxel, feature). No cluster is left empty."""
+    stop = (cv2.TERM_CRITERIA_MAX_ITER, LLOYD_STEPS, 0)
+    labels = _nearest(features, centres).astype(np.int32)[:, None]
+    return cv2.kmeans(features.astype(np.float32), len(centres), labels, stop, 1, cv2.KMEANS_USE_INITIAL_LABELS)[2]
+
+
+def _nearest(features: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(voxel,): the number of its nearest centre."""
+    return cdist(features, centres, "sqeuclidean").argmin(1)
 
 
 def jaccard(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
@@ -107,4 +120,4 @@ def jaccard(labels: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     shared = np.bincount(labels.astype(int) * count + others, minlength=count**2).reshape(count, count)
     union = shared.sum(0) + shared.sum(1)[:, None] - shared
     indices = shared / np.maximum(union, 1)
-    return indices[linear_sum_assignment(indices, maximize=True)]
+    return indices[scipy.optimize.linear_sum_assignment(indices, maximize=True)]
