@@ -6,11 +6,9 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TextIO
 
-import rich.console
-import rich.progress
 import typer
 
 from OrganMotionLib.errors import InputError
@@ -22,15 +20,24 @@ NO_MEMORY = "There is not enough memory. Use fewer frames or larger voxels."
 @contextmanager
 def reporting(bar: bool = True) -> Iterator[Progress]:
     try:
-        with _libraries_silenced() as terminal:
-            console = rich.console.Console(file=terminal)
-            console.quiet = not (bar and console.is_terminal)  # rich 13 ends even a disabled bar with an empty line
-            with rich.progress.Progress(console=console, transient=True, disable=console.quiet) as shown:
-                task = shown.add_task("Starting", total=1)
-                yield Progress(lambda fraction, text: shown.update(task, completed=fraction, description=text))
+        with (
+            _libraries_silenced() as terminal,
+            _bar(terminal) if bar and terminal.isatty() else nullcontext(Progress()) as progress,
+        ):
+            yield progress
     except (InputError, OSError, MemoryError) as error:
         typer.echo(f"Error: {NO_MEMORY if isinstance(error, MemoryError) else error}", err=True)
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _bar(terminal: TextIO) -> Iterator[Progress]:
+    import rich.console  # which a script's calls can do without
+    import rich.progress
+
+    with rich.progress.Progress(console=rich.console.Console(file=terminal), transient=True) as shown:
+        task = shown.add_task("Starting", total=1)
+        yield Progress(lambda fraction, text: shown.update(task, completed=fraction, description=text))
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
-from LungParcellationLib.methods.images import box_around, cropped
 from LungParcellationLib.scene.results import LungResults
 from LungParcellationLib.scene.scans import read_volume
 from OrganMotionLib.methods.geometry import Grid, Volume
 from OrganMotionLib.methods.polydata import isoline
+from OrganMotionLib.methods.registration.sampling import within
 from OrganMotionLib.report.figure import Figure, Line, Scale
 from OrganMotionLib.report.plots import image_panel, section
 from OrganMotionLib.report.raster import VIRIDIS
@@ -66,6 +67,6 @@ def _plane(low: np.ndarray, high: np.ndarray, axis: int, point: np.ndarray) -> G
 
 def _cut(volume: Volume, plane: Grid, axis: int) -> np.ndarray:
     """NaN beyond the volume."""
-    points = plane.points()
-    values = cropped(volume, box_around(volume.grid, points, 0)).at(points)
-    return section(np.where(volume.grid.holds(points), values, np.nan), axis, 0)
+    places = volume.grid.places(plane.points())
+    values = map_coordinates(volume.values, places, np.float32, order=1, mode="nearest")
+    return section(np.where(within(places, volume.grid.shape), values, np.nan), axis, 0)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import phantom_files
 from harness import PHANTOM, Row, command_line
-from organmotion.main import app
+from organmotion.app import application
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import host
 from phantom_files import COMMANDS
@@ -22,6 +22,14 @@ from phantom_files import COMMANDS
 SMALLEST = 0.2  # of the samples' size
 MOST_FIXED_COST = 2  # times that of importing Slicer
 LIBRARIES = "slicer, SimpleITK, cv2, scipy.fft, scipy.ndimage, jinja2, typer"  # of every report
+REPEATS = 3  # of which the least counts
+# Under the command line's own settings: idle threads that spin would add to the work, and so lessen the fixed cost.
+WARM_WORK = """
+import sys, time, organmotion.main
+organmotion.main.start_lightly()
+from bench_commands import REPEATS, work_seconds
+print(min(work_seconds(sys.argv[1:], time.process_time) for _ in range(1 + REPEATS)))
+"""
 MOST_GROWTH = 12  # for ten times the data: linear, and the fifth by which times vary
 MOST_BATCH_COST = 0.6  # of running the clips one by one
 
@@ -74,9 +82,14 @@ def work_seconds(arguments, clock=time.perf_counter):
         patch.object(Job, "run", timed_run),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        failed = app([*map(str, arguments), "--out", f"{folder}/out"], standalone_mode=False)
+        failed = application()([*map(str, arguments), "--out", f"{folder}/out"], standalone_mode=False)
     assert spent and not failed, arguments
     return sum(spent)
+
+
+def warm_work_seconds(arguments):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return float(subprocess.check_output([sys.executable, "-c", WARM_WORK, *map(str, arguments)], env=environment))
 
 
 def measure_fixed_cost(commands=COMMANDS | {"motion": phantom_files.motion}):
@@ -87,8 +100,8 @@ def measure_fixed_cost(commands=COMMANDS | {"motion": phantom_files.motion}):
         with tempfile.TemporaryDirectory() as folder:
             arguments = [name, *inputs(Path(folder), SMALLEST)]
             command = ["-m", "organmotion", *arguments, "--out", f"{folder}/out", "--overwrite"]
-            whole = min(processor_seconds(*command) for _ in range(2))
-            work = min(work_seconds(arguments, time.process_time) for _ in range(2))
+            whole = min(processor_seconds(*command) for _ in range(REPEATS))
+            work = warm_work_seconds(arguments)
         ratio = (whole - work) / slicer
         measured = f"{ratio:.1f}x ({whole - work:.2f} s, {slicer:.2f} s)"
         what = f"`{name}`: fixed cost over `import slicer`"

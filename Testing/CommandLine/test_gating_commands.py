@@ -1,7 +1,5 @@
 import csv
 import locale
-import subprocess
-import sys
 import zipfile
 from dataclasses import replace
 
@@ -46,14 +44,6 @@ def test_many_clips_give_a_table_without_names_and_one_bad_file_loses_no_other(t
     assert not list(out.glob("*/signal.csv")) and not (out / "results.csv").exists()
     assert "belongs to one clip" in fail("breathing", *paths, "--target", "5,5", out=tmp_path / "none")
     assert "None of the clips" in fail("echo", *paths[1:3], out=tmp_path / "none")
-
-
-def test_breathing_imports_no_slow_part_of_scipy(tmp_path, cine):
-    write_plus(path := tmp_path / "a.igs.mha", cine.recording)
-    code = "import atexit, sys, organmotion.main as main; atexit.register(lambda: print(*sys.modules)); main.main()"
-    command = [sys.executable, "-c", code, "breathing", path, "--out", tmp_path / "out"]
-    loaded = subprocess.check_output(command, text=True).split()
-    assert "scipy.ndimage" in loaded and not {"scipy.signal", "scipy.stats", "scipy.optimize"} & set(loaded)
 
 
 def test_sweep_writes_volumes_and_a_scene_without_source_or_name(tmp_path, sweep):

@@ -33,13 +33,12 @@ def test_files_that_cannot_grow_get_one_message(arguments, tmp_path):
     assert not list(tmp_path.rglob("*.part"))
 
 
-@pytest.mark.parametrize(("name", "number"), [("breathing", signal.SIGINT), ("register", signal.SIGTERM)])
+@pytest.mark.parametrize(("name", "number"), [("sweep", signal.SIGINT), ("register", signal.SIGTERM)])
 def test_interrupt_while_writing_leaves_nothing(arguments, number, tmp_path):
     out = tmp_path / "out"
     with running(*arguments, "--scene", "--out", out, stderr=subprocess.PIPE) as (process, send):
-        while not out.exists() and process.poll() is None:
+        while not any(out.glob("*/new/*")) and process.poll() is None:  # until a first file is staged
             time.sleep(0.005)
-        time.sleep(0.02)
         send(number)
         assert (process.communicate()[1], process.returncode) == (b"", 128 + number)
     assert not out.exists() and not list((tmp_path / "TMPDIR").iterdir())
@@ -47,7 +46,8 @@ def test_interrupt_while_writing_leaves_nothing(arguments, number, tmp_path):
 
 def test_a_label_that_a_redirected_output_cannot_spell_is_no_failure(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as on Windows
-    script = "from organmotion import console, main; main.app = lambda: console.tell({'Name': '\\u809d'}); main.main()"
+    script = "from organmotion import app, console, main\n"
+    script += "app.application = lambda: lambda: console.tell({'Name': '\\u809d'})\nmain.main()"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == rb"Name: \u809d"
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from CBCTSortingLib.formats import dicom, elekta, itk, rtk, varian
+from CBCTSortingLib import formats
+from CBCTSortingLib.formats import elekta, itk, rtk, varian
 from CBCTSortingLib.methods.geometry import Orbit
 from CBCTSortingLib.methods.scan import Scan
 from OrganMotionLib.errors import InputError, blaming
@@ -16,7 +17,12 @@ from OrganMotionLib.i18n import tr as _
 from OrganMotionLib.job import SILENT, Progress
 from OrganMotionLib.paths import by_numbers
 
-READERS = {".his": elekta.read, ".xim": varian.read, ".dcm": dicom.read} | dict.fromkeys(itk.SUFFIXES, itk.read)
+READERS = {
+    ".his": elekta.read,
+    ".xim": varian.read,
+    ".dcm": lambda paths, progress: formats.dicom.read(paths, progress),  # pydicom loads only then
+    **dict.fromkeys(itk.SUFFIXES, itk.read),
+}
 
 
 class Listing(NamedTuple):

@@ -11,7 +11,7 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from CBCTSortingLib.methods.blades import Box
 from CBCTSortingLib.methods.constants import TINY
@@ -64,7 +64,7 @@ class Scatter:
             return None
         relative = design[lit] / measured[lit, None]
         column_scale = relative.mean(0) + TINY
-        weights = nnls(relative / column_scale, np.ones(lit.sum()))[0] / column_scale
+        weights = scipy.optimize.nnls(relative / column_scale, np.ones(lit.sum()))[0] / column_scale
         return Scatter(weights[: self.weights.size].reshape(self.weights.shape), self.panel_mm)
 
     def _estimate(self, counts: np.ndarray, i0: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

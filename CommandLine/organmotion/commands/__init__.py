@@ -12,6 +12,8 @@ from types import ModuleType
 
 from OrganMotionLib.job import Progress
 
+NAMES = [found.name.replace("_", "-") for found in pkgutil.iter_modules(__path__)]
+
 
 @dataclass(frozen=True)
 class Demo:
@@ -21,5 +23,5 @@ class Demo:
     run: Callable[[Path, Progress], None]
 
 
-def modules() -> dict[str, ModuleType]:
-    return {found.name: import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)}
+def module(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{name.replace('-', '_')}")

@@ -21,9 +21,7 @@ def demo(
     progress: Progress,
 ) -> None:
     """Run workflows on their phantoms, and leave reports and scenes."""
-    demos = {
-        name.replace("_", "-"): module.DEMO for name, module in commands.modules().items() if "DEMO" in vars(module)
-    }
+    demos = {name: demo for name in commands.NAMES if (demo := getattr(commands.module(name), "DEMO", None))}
     if workflow and workflow not in demos:
         raise InputError(f"There is no workflow '{workflow}'. Choose one of {', '.join(demos)}.")
     from OrganMotionLib.scene import host

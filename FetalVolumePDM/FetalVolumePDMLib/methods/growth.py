@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from FetalVolumePDMLib.figures import Z_90, Examination, GrowthRate
 from FetalVolumePDMLib.options import LIVER
@@ -75,7 +76,7 @@ class Chart:
             return float(np.diff(special.boxcox(ratios[[0, -1]], power) / self.scores[[0, -1]])[0])
 
         is_bracketed = skew(-MOST_SKEW) * skew(MOST_SKEW) < 0
-        power = optimize.brentq(skew, -MOST_SKEW, MOST_SKEW) if is_bracketed else 1.0
+        power = scipy.optimize.brentq(skew, -MOST_SKEW, MOST_SKEW) if is_bracketed else 1.0
         return median, power, special.boxcox(ratios, power)
 
 

@@ -1,10 +1,11 @@
 """The file that each output is written to, by its role. In a subject's folder, these are never gates."""
 
-LARGE_FILES = {  # compressing them would take longer than making them
+LARGE_FILES = {  # compressing them would take longer than making them, or gain little
     "transforms": "transforms.seq.nrrd",
     "mid_position": "mid-position.nrrd",
     "average": "average.nrrd",
     "mip": "mip.nrrd",
+    "images": "images.seq.nrrd",
 }
 NODE_FILES = {
     "anatomy": "anatomy.nrrd",
@@ -14,7 +15,6 @@ NODE_FILES = {
     "skin": "skin.vtp",
     "sites": "markers.mrk.json",
     "motion": "motion.seq.nrrd",
-    "images": "images.seq.nrrd",
     "transform": "field.nrrd",
     "warped": "registered.nrrd",
     "match": "match.nrrd",
