@@ -21,14 +21,14 @@ from phantom_files import COMMANDS
 
 SMALLEST = 0.2  # of the samples' size
 MOST_FIXED_COST = 2  # times that of importing Slicer
-LIBRARIES = "slicer, SimpleITK, cv2, scipy.fft, scipy.ndimage, jinja2, typer"  # of every report
-REPEATS = 3  # of which the least counts
+REPEATS = 3  # of which the least counts. The things compared take turns, since the machine's speed drifts
 # Under the command line's own settings: idle threads that spin would add to the work, and so lessen the fixed cost.
 WARM_WORK = """
 import sys, time, organmotion.main
 organmotion.main.start_lightly()
-from bench_commands import REPEATS, work_seconds
-print(min(work_seconds(sys.argv[1:], time.process_time) for _ in range(1 + REPEATS)))
+from bench_commands import work_seconds
+for _ in sys.stdin:
+    print(work_seconds(sys.argv[1:], time.process_time), flush=True)
 """
 MOST_GROWTH = 12  # for ten times the data: linear, and the fifth by which times vary
 MOST_BATCH_COST = 0.6  # of running the clips one by one
@@ -87,21 +87,32 @@ def work_seconds(arguments, clock=time.perf_counter):
     return sum(spent)
 
 
-def warm_work_seconds(arguments):
+@contextlib.contextmanager
+def warm_process(arguments):
+    """Yields a function that times the command's jobs in a process that has already run them."""
+    command = [sys.executable, "-c", WARM_WORK, *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return float(subprocess.check_output([sys.executable, "-c", WARM_WORK, *map(str, arguments)], env=environment))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as child:
+
+        def seconds():
+            print(file=child.stdin, flush=True)
+            return float(child.stdout.readline())
+
+        seconds()
+        yield seconds
 
 
 def measure_fixed_cost(commands=COMMANDS | {"motion": phantom_files.motion}):
-    slicer = min(processor_seconds("-c", "import slicer") for _ in range(3))
-    floor = min(processor_seconds("-c", f"import {LIBRARIES}") for _ in range(3))
-    yield Row("Importing the libraries alone, over `import slicer`", "none", f"{floor / slicer:.1f}x ({floor:.2f} s)")
     for name, inputs in commands.items():
         with tempfile.TemporaryDirectory() as folder:
             arguments = [name, *inputs(Path(folder), SMALLEST)]
             command = ["-m", "organmotion", *arguments, "--out", f"{folder}/out", "--overwrite"]
-            whole = min(processor_seconds(*command) for _ in range(REPEATS))
-            work = warm_work_seconds(arguments)
+            with warm_process(arguments) as warm_work:
+                rounds = [
+                    (processor_seconds("-c", "import slicer"), processor_seconds(*command), warm_work())
+                    for _ in range(REPEATS)
+                ]
+        slicer, whole, work = map(min, zip(*rounds, strict=True))
         ratio = (whole - work) / slicer
         measured = f"{ratio:.1f}x ({whole - work:.2f} s, {slicer:.2f} s)"
         what = f"`{name}`: fixed cost over `import slicer`"

@@ -17,7 +17,6 @@ from RespiratoryGatingLib.scene.results import GatingResults
 
 NODE_FILES = {
     "volume": "volume.nrrd",
-    "volumes": "volumes.seq.nrrd",
     "stabilised": "stabilised.seq.nrrd",
     "coverage": "coverage.csv",
     "coverage_maps": "coverage.seq.nrrd",
@@ -27,6 +26,7 @@ NODE_FILES = {
 def add_gating(results: GatingResults, out: Export) -> None:
     out.write_table("signal.csv", results.signal)
     out.write_nodes(NODE_FILES)
+    out.write_nodes({"volumes": "volumes.seq.nrrd"}, compress=False)  # speckle is slow to compress
     if results["gated_frames"]:
         gated = recordings.read_recording(results["gated_frames"], None, needs_poses=True)
         formats.plus.write_plus(out.folder / "gated-frames.igs.mha", gated)
