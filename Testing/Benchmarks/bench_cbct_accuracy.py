@@ -23,12 +23,13 @@ CASES = {
     5: ("short", BASE, 6),
     6: ("half-fan", APEX, 3),
     7: ("short", APEX, 5),
+    8: ("half-fan", APEX, 0),
     0: ("half-fan", BASE, 5),
     1: ("short", BASE, 0),
     2: ("half-fan", APEX, 4),
     3: ("short", APEX, 2),
 }
-DEVELOPED_ON = (0, 1, 2, 3, 4)
+DEVELOPED_ON = (0, 1, 2, 3, 4, 6)
 
 
 def cbct_case(seed):

@@ -37,6 +37,7 @@ FEWEST_VOXELS_PER_RADIUS = 25  # a small field of view gets smaller voxels
 FEWEST_PIXELS_PER_VOXEL = 1.25  # but none finer than the panel resolves
 COARSE_ITERATIONS = 8
 FINE_ITERATIONS = 9
+FAINT_FINE_ITERATIONS = 15  # without strong edges, the fields grow slowly
 MASK_ITERATIONS = (1, 4)  # in which the motion mask is made; the second sees a sharper volume
 
 # A still volume can explain most of a moving object by streaks around it. Total variation denies it those.
@@ -55,6 +56,9 @@ RATE_SIGMA_S = 0.2  # smooths the breathing before it is differentiated
 SIGNAL_DAMPING = 0.05  # of the median Hessian of the first signal
 SIGNAL_STEP_SIGMAS_S = (0.08, 0.2)  # smooth the steps of the first and the second signal
 LARGEST_SIGNAL_STEP = 1  # standard deviations
+# The residuals' energy, over that of the motion. A diaphragm leaves under 2. At the apex, the coarse model's errors
+# outweigh the motion, and undamped steps would write them into the signals.
+FAINT_MOTION_RATIO = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,12 @@ class Fit:
     stage: Stage
     motion: Motion
     volume: np.ndarray
+    residual_ratio: float  # rᵀWr / JᵀWJ of the first signal, each in the median view
+
+    @property
+    def is_faint(self) -> bool:
+        """Of a coarse fit: whether the motion is weak beside the model's errors."""
+        return self.residual_ratio > FAINT_MOTION_RATIO
 
     @cached_property
     def small_bodies(self) -> np.ndarray:
@@ -96,7 +106,10 @@ def coarse_fit(source: Projections, breathing: np.ndarray, timeline: Timeline, p
     nodes = _nodes(stage.grid)
     motion = Motion(signals, np.zeros((2, 3, *nodes.shape), np.float32), nodes)
     volume = np.maximum(tv_denoised(still, TV_WEIGHT), 0)
-    return _optimised(stage, motion, volume, False, progress.part(0.25, 1))
+    fit = _optimised(stage, motion, volume, COARSE_ITERATIONS, progress.part(0.25, 0.9))
+    if fit.is_faint:
+        fit = _optimised(stage, motion, volume, COARSE_ITERATIONS, progress.part(0.9, 1), is_faint=True)
+    return fit
 
 
 def fine_fit(source: Projections, coarse: Fit, progress: Progress) -> Fit:
@@ -105,7 +118,8 @@ def fine_fit(source: Projections, coarse: Fit, progress: Progress) -> Fit:
     stage = coarse.stage.finer(source, _fine_spacing(source.geometry), progress.part(0, 0.08))
     volume = resampled(coarse.volume, coarse.stage.grid, stage.grid) * stage.projector.support
     motion = coarse.motion.on(_nodes(stage.grid))
-    return _optimised(stage, motion, volume, True, progress.part(0.08, 1))
+    iterations = FAINT_FINE_ITERATIONS if coarse.is_faint else FINE_ITERATIONS
+    return _optimised(stage, motion, volume, iterations, progress.part(0.08, 1), is_fine=True)
 
 
 def _fine_spacing(geometry: Geometry) -> float:
@@ -122,16 +136,24 @@ def _empty_jacobian(stage: Stage, motion: Motion) -> np.ndarray:
     return np.empty((len(motion.fields), *stage.images.shape), np.float32)
 
 
-def _optimised(stage: Stage, motion: Motion, volume: np.ndarray, is_fine: bool, progress: Progress) -> Fit:
+def _optimised(
+    stage: Stage,
+    motion: Motion,
+    volume: np.ndarray,
+    iterations: int,
+    progress: Progress,
+    is_fine: bool = False,
+    is_faint: bool = False,
+) -> Fit:
     """The first iteration only sharpens the volume. The fields join in at the second, and the signals at the third."""
     field_step = np.zeros_like(motion.fields)
     jacobian = _empty_jacobian(stage, motion)
-    for iteration, part in enumerate(progress.parts(FINE_ITERATIONS if is_fine else COARSE_ITERATIONS)):
+    for iteration, part in enumerate(progress.parts(iterations)):
         groups = motion.groups()
         renew_jacobian = iteration % 2 == 0
         residuals, gradients = _project(stage, motion, volume, groups, jacobian, renew_jacobian, part.part(0, 0.5))
         if iteration > 1:
-            signal_step = _signal_step(stage, residuals, jacobian)
+            signal_step, residual_ratio = _signal_step(stage, residuals, jacobian, is_faint)
             residuals -= np.einsum("vs,sv...->v...", signal_step.astype(np.float32), jacobian)
             motion = replace(motion, signals=motion.signals + signal_step)
         descent, correction = _back_project(stage, motion, residuals, groups, gradients, part.part(0.5, 0.9))
@@ -149,7 +171,7 @@ def _optimised(stage: Stage, motion: Motion, volume: np.ndarray, is_fine: bool, 
         part(0.95)
         volume = np.maximum(tv_denoised(volume + correction, TV_WEIGHT), 0) * stage.projector.support
         motion = motion.with_signals(motion.signals)
-    return Fit(stage, motion, volume)
+    return Fit(stage, motion, volume, residual_ratio)
 
 
 def _project(
@@ -187,21 +209,26 @@ def _project(
     return stage.without_slow_errors(residuals), gradients
 
 
-def _signal_step(stage: Stage, residuals: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-    """(views, signals): each projection's damped Gauss-Newton step, (JᵀWJ + λI)⁻¹ JᵀW r.
+def _signal_step(stage: Stage, residuals: np.ndarray, jacobian: np.ndarray, is_faint: bool) -> tuple[np.ndarray, float]:
+    """(views, signals): each projection's damped Gauss-Newton step, (JᵀWJ + λI)⁻¹ JᵀW r. And the residual ratio.
 
-    J and r are differences between rows. Those hold the edges across the body, and scatter has none.
+    J and r are differences between rows. Those hold the edges across the body, and scatter has none. Where the motion
+    is faint, λ also holds rᵀWr, so that the signals stay near the optical flow's.
     """
     jacobian = np.diff(jacobian, axis=-1)
+    residuals = np.diff(residuals, axis=-1)
     weighted = jacobian * stage.edge_weights
     hessian = np.einsum("svcr,tvcr->vst", weighted, jacobian).astype(float)
-    descent = np.einsum("svcr,vcr->vs", weighted, np.diff(residuals, axis=-1)).astype(float)
-    damping = SIGNAL_DAMPING * np.median(hessian[:, 0, 0]) + TINY
+    descent = np.einsum("svcr,vcr->vs", weighted, residuals).astype(float)
+    motion_energy = np.median(hessian[:, 0, 0])
+    residual_energy = np.median(np.einsum("vcr,vcr->v", residuals * stage.edge_weights, residuals))
+    damping = SIGNAL_DAMPING * motion_energy + is_faint * residual_energy + TINY
     hessian += damping * np.eye(len(jacobian))
     step = np.linalg.solve(hessian, descent[..., None])[..., 0]
     step = np.column_stack([stage.timeline.smooth(*each) for each in zip(step.T, SIGNAL_STEP_SIGMAS_S, strict=True)])
     step[:, 1] -= stage.timeline.smooth(step[:, 1], SLOW_SIGMA_S)  # or it would take on whatever changes with the angle
-    return np.clip(step - step.mean(0), -LARGEST_SIGNAL_STEP, LARGEST_SIGNAL_STEP)
+    step = np.clip(step - step.mean(0), -LARGEST_SIGNAL_STEP, LARGEST_SIGNAL_STEP)
+    return step, float(residual_energy / (motion_energy + TINY))
 
 
 def _back_project(
