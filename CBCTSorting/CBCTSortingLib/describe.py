@@ -84,6 +84,13 @@ def cautions(figures: CBCTFigures, method: str | None) -> list[str]:
                 " missing from the trajectories; a full turn shows it."
             )
         )
+    for target in figures.faint_targets or ():
+        lines.append(
+            _(
+                "Target {target} has no clear edge above or below it, so its path is that of its surroundings. Place it"
+                " on a tumour, a marker or the diaphragm."
+            ).format(target=target)
+        )
     if figures.reconstruction not in (None, method):
         lines.append(
             _("Each bin was reconstructed from its own projections alone: it has streaks, but the true motion.")

@@ -61,6 +61,7 @@ class CBCTFigures(Figures):
     largest_gap_per_bin: list[float] | None = None  # degrees
     volume: VolumeFigures | None = part()
     reconstruction: str | None = None  # of the bins: the method that was asked for, or the one it fell back to
+    faint_targets: list[str] | None = None  # those with no edge of their own, which move as their surroundings do
 
     @property
     def is_timed(self) -> bool:

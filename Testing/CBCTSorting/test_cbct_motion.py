@@ -34,7 +34,7 @@ def scan(made):
 @pytest.fixture(scope="module")
 def outcome(made, scan):
     targets = {name: path.mean(0) for name, path in chests.paths(made.amplitude).items()}
-    return pipeline.run(scan, OPTIONS, targets=targets)
+    return pipeline.run(scan, OPTIONS, targets=targets | {"even": np.array([0.0, 40, -70])})
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,11 @@ def test_each_target_travels_as_far_as_it_did_and_is_followed_at_every_projectio
     assert np.sqrt(np.mean(np.sum((followed.positions - chests.paths(made.amplitude)[name]) ** 2, 1))) < 1
 
 
+def test_a_target_in_even_tissue_gets_a_caution_and_no_other_does(outcome):
+    (caution,) = (line for line in describe.cautions(outcome.figures, "motion-compensated") if "no clear edge" in line)
+    assert "Target even" in caution
+
+
 def test_inhaling_and_exhaling_differ(outcome, made):
     forward = chests.paths(made.amplitude)["loop"][:, 1]
     assert np.polyfit(forward, outcome.trajectories[2].positions[:, 1], 1)[0] > 0.5, "one signal would give none of it"
@@ -94,6 +99,18 @@ def test_one_deep_breath_among_shallow_ones_does_not_unsettle_the_fit(small):
     found = following.model_path(fit, path.mean(0), np.arange(len(path)))
     assert np.sqrt(np.var(found - path, 0).sum()) < 0.7
     assert np.abs(fit.motion.fields).max() < 2 * path[:, 2].std(), "nothing moves much farther than the diaphragm"
+
+
+def test_the_models_errors_stay_out_of_the_signal_where_only_vessels_move():
+    """As at the apex, with no diaphragm in view. Undamped steps leave r = 0.83."""
+    made = phantom.scan(200, 96, arc=360, offset=60, seed=4)
+    vessels = np.random.default_rng(0).uniform((40, -40, -70), (90, 40, 70), (14, 3))
+    vessels[1::2, 0] *= -1
+    still = [*chests.trunk(0)[:2], *(((66 * side, 5, -100), (52, 68, 200), -0.8) for side in (-1, 1))]
+    parts = [still + [(each - (0, 0, 10 * depth), [7] * 3, 0.5) for each in vessels] for depth in made.amplitude]
+    source = Projections.of(chests.scan_of(parts.__getitem__, made), CBCTOptions())
+    fit = fitting.coarse_fit(source, made.amplitude, Timeline.of(made.scan.times), SILENT)
+    assert np.corrcoef(following.depth_of_breath(fit), made.amplitude)[0, 1] > 0.98
 
 
 def test_the_average_and_the_maximum_show_where_the_target_has_been(outcome):

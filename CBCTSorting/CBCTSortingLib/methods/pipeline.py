@@ -34,6 +34,7 @@ from OrganMotionLib.methods.trajectory import Trajectory
 
 PREVIEW_VOXELS = 72  # across the field of view
 PREVIEW_VIEWS = 150
+LEAST_CONFIDENCE = 0.5  # of a target whose own edges fix its path
 FALLBACK = "fdk"  # where the motion model fails its test
 MODEL_WORK = 12  # shares of the progress bar
 FOLLOWING_WORK = 1
@@ -269,7 +270,8 @@ def _with_targets(
         paths.append(Trajectory(name, positions, confidence, breathing.times if clock.is_timed else None))
     depth = following.without_drift(replace(breathing, amplitude=following.depth_of_breath(views.fit)))
     figures = [_without_sideways_drift(path.figures(amplitude=depth)) for path in paths]
-    return replace(outcome, trajectories=paths).noting(targets=figures)
+    faint = [path.target for path in paths if path.found.any() and np.median(path.confidence) < LEAST_CONFIDENCE]
+    return replace(outcome, trajectories=paths).noting(targets=figures, faint_targets=faint or None)
 
 
 def _without_sideways_drift(figures: TargetFigures) -> TargetFigures:
