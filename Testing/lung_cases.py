@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from sklearn.cluster import KMeans
 
+from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.methods import breath, phantom
 from LungParcellationLib.methods.motion import Subject
 from LungParcellationLib.methods.targets import Target
@@ -145,3 +146,58 @@ def itv_case(seed, spacing, diameter, gates=6):
     itv = np.zeros(grid.shape, bool)
     itv[carried.box] = carried.whole_breath
     return itv_scores(itv, grid, path, diameter)
+
+
+def with_tumour(gates, path, diameter, value, random):
+    """A noisy sphere is painted into each gate at its place on `path`, (gate, 3)."""
+    painted = []
+    for gate, centre in zip(gates, path, strict=True):
+        depth = diameter / 2 - np.linalg.norm(gate.grid.points() - centre, axis=-1)
+        share = np.clip(depth / gate.grid.voxel_mm + 0.5, 0, 1)
+        tumour = value + phantom.NOISE * random.standard_normal(gate.grid.shape)
+        painted.append(Volume((gate.values + share * (tumour - gate.values)).astype(np.int16), gate.ijk_to_ras))
+    return painted
+
+
+def pleural_phantom(seed, spacing, diameter, sunk_mm, slides):
+    """Six gates, and the path of a tumour that is sunk so far into the chest wall, and slides or is fixed."""
+    random = np.random.default_rng(seed)
+    torso = replace(phantom.patient(seed=seed), depth=random.uniform(16, 28), gates=6)
+    at_rest = np.array([phantom.CAVITY * phantom.HALF_WIDTH - diameter / 2 + sunk_mm, -10, 40])
+    path = np.array([torso.position(at_rest, torso.phase(gate), slides) for gate in range(torso.gates)])
+    corner = random.uniform(-2, 2, 3)
+    grid = Grid.within(corner + np.array([0, -125, -45]), corner + np.array([175, 60, 95]), 1).with_voxel(spacing)
+    gates = [torso.image(gate, grid) for gate in range(torso.gates)]
+    return with_tumour(gates, path, diameter, phantom.CONTRASTS["CT"][3], random), path
+
+
+def pleural_patient(seed, spacing, diameter, sunk_mm, slides):
+    """The same in five gates of a real 4D CT. The tumour keeps to the pleura on a ray from the lung's middle."""
+    random = np.random.default_rng(seed)
+    real = read_gates([data("lung-4dct")])[1::2]
+    low, high = real[0].grid.bounds
+    angle = random.uniform(-0.9, 0.3)  # from the right, towards the front
+    outwards = np.array([np.cos(angle), np.sin(angle), 0])
+    radii = np.arange(70, 0, -0.1)
+    path = []
+    for gate, depth in zip(real, (0.4, 0, 0.4, 1, 0.9), strict=True):
+        middle = np.r_[(low + high)[:2] / 2, high[2] - 18 - 9 * depth * slides]
+        ray = middle + np.outer(radii, outwards)
+        pleura = radii[np.argmax(gate.grid.holds(ray) & (gate.at(ray) < 500))]
+        path.append(middle + (pleura - diameter / 2 + sunk_mm) * outwards)
+    painted = with_tumour(real, np.array(path), diameter, 1030, random)
+    return [gate.resized(gate.grid.with_voxel(spacing).shape) for gate in painted], np.array(path)
+
+
+def pleural_scores(gates, path, diameter, gate):
+    """The worst errors in mm of the tumour as a segment and as a point, and the share of its ITV that is held."""
+    grid = gates[gate].grid
+    targets = [
+        Target.segment("1", Volume(sphere(grid, path[gate], diameter), grid.ijk_to_ras)),
+        Target("2", path[gate]),
+    ]
+    found = breath.study_breath(subject(gates), targets, MotionOptions(target_gate=gate))
+    moves = np.array([each.positions - each.positions[gate] for each in found.paths])
+    itv = np.zeros(grid.shape, bool)
+    itv[found.carried[0].box] = found.carried[0].whole_breath
+    return *np.linalg.norm(moves - (path - path[gate]), axis=2).max(1), itv_scores(itv, grid, path, diameter)[0]

@@ -59,6 +59,7 @@ def test_template(stored):
     logic = LungParcellationLogic(cache=False)
     sample = logic.sample_job(10).run()
     advice = logic.advise_markers(logic.load_template(stored / "template.zip"), sample.patient, sample.lesions)
+    assert any("not this patient's" in note for note in advice.notes)
     assert advice.tables["markers"]["correlation"][0] > 0.99
 
 

@@ -14,6 +14,7 @@ from LungParcellationLib.figures import (
 )
 from OrganMotionLib.i18n import tr as _
 
+NOTABLE_DIFFERENCE_MM = 1.0
 POOR_LUNG_DICE = 0.7
 POOR_CORRELATION = 0.8
 TRIALS = {"subjects": "leaving one out", "gates": "fewer gates", "truncation": "other truncations"}
@@ -69,8 +70,16 @@ def motion_cautions(figures: BreathMotionFigures) -> list[str]:
         ).format(target=each.target): each.least_confidence < LEAST_CONFIDENCE
         for each in figures.margins
     }
+    doubtful = {
+        _(
+            "Target {target} touches other tissue, and its edge leaves the path by up to {mm:.1f} mm. If it is a"
+            " tumour, outline it as a segment."
+        ).format(target=each.target, mm=difference): True
+        for each in figures.margins
+        if (difference := each.edge_difference_mm or 0) > NOTABLE_DIFFERENCE_MM
+    }
     one_way = _("The gates cover half a breath or are sorted by amplitude, so the mid-position is not time-weighted.")
-    return _applying({**unseen, one_way: figures.is_one_way, **_folding(figures.folded_percent)})
+    return _applying({**unseen, **doubtful, one_way: figures.is_one_way, **_folding(figures.folded_percent)})
 
 
 def region_facts(figures: RegionFigures) -> dict[str, str]:
@@ -119,6 +128,10 @@ def marker_cautions(figures: MarkerFigures) -> list[str]:
     return _applying(
         {
             **_poor_match(figures.match),
+            _(
+                "The motion is the template's, not this patient's. Set no margin by it: for that, use the patient's own"
+                " 4D scan."
+            ): figures.match and not figures.targets,
             _("A lesion moves by less than 2 mm, so gating gains little for it."): least_motion < 2,
             _("For one lesion, even the best marker site correlates poorly with it."): least_correlation
             < POOR_CORRELATION,

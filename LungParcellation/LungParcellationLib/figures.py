@@ -34,6 +34,7 @@ class MarginFigures(Record):
     from_target_gate_mm: dict[str, float]
     from_mid_position_mm: dict[str, float]
     least_confidence: float
+    edge_difference_mm: float | None = None  # by which a point's edge against the lung moves otherwise than its path
     volume_ml: float | None = None
     itv_ml: float | None = None
     whole_breath_itv_ml: float | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from harness import PHANTOM, REAL, Row
+from harness import PHANTOM, REAL, SEMI_SIMULATED, Row
 from lung_cases import (
     LPS,
     itv_case,
@@ -17,6 +17,9 @@ from lung_cases import (
     landmarks_of,
     liver_pairs,
     plain_partition,
+    pleural_patient,
+    pleural_phantom,
+    pleural_scores,
     popi_landmarks,
     random_cohort,
     sphere,
@@ -104,6 +107,26 @@ def measure_small_itv():
         measured = f"the least holds {held.min():.1%}; {excess.min():.0%}–{excess.max():.0%} larger"
         what = f"ITVs of {len(held)} lesions that span {voxels} slices"
         yield Row(what, PHANTOM, measured, "≥ 99%", held.min() >= 0.99)
+
+
+def measure_pleural_tumours():
+    """These seeds chose no setting. The spacing, the diameter, and by how much it is sunk into the wall, in mm."""
+    cases = (((1.5, 1.5, 2), 10, 2), ((2, 2, 2), 14, 4), ((2, 2, 3), 16, 1), ((1.5, 1.5, 3), 22, 5))
+    for kind, make in ((PHANTOM, pleural_phantom), (SEMI_SIMULATED, pleural_patient)):
+        for slides, words in ((True, "slide on"), (False, "are fixed to")):
+            scores = []
+            for seed, (spacing, diameter, sunk_mm) in enumerate(cases, 900 + 10 * slides):
+                gates, path = make(seed, np.array(spacing), diameter, sunk_mm, slides)
+                scores.append(pleural_scores(gates, path, diameter, seed % len(gates)))
+            segment, point, held = np.transpose(scores)
+            measured = (
+                f"worst error {segment.max():.1f} mm as a segment, {point.max():.1f} mm as a point; "
+                f"the least ITV holds {held.min():.1%}"
+            )
+            met = max(segment.max(), point.max()) <= 1 and held.min() >= 0.99
+            yield Row(
+                f"{len(cases)} tumours of 10–22 mm that {words} the chest wall", kind, measured, "≤ 1 mm; ≥ 99%", met
+            )
 
 
 @cache

@@ -100,6 +100,7 @@ def test_own_scan_serves_as_template_and_sites_keep_to_the_options(gates, tmp_pa
     assert len(sites) == 3 and np.linalg.norm(sites - np.roll(sites, 1, 0), axis=1).min() >= 60
     assert table["amplitude_mm"].min() >= 4 and np.all(np.diff(table["correlation"]) <= 0)
     assert results.summary["lesions"][0]["region"] <= 2 and results.summary["lesions"][0]["motion_mm"] > 10
+    assert not any("not this patient's" in note for note in results.notes)
     with pytest.raises(InputError, match="No skin that can hold"):
         logic.advise_markers([scan], None, lesions, MarkerOptions(least_amplitude=20))
     with pytest.raises(InputError, match="outside the torso"):

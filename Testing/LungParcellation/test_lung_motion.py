@@ -3,7 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lung_cases import itv_case, itv_scores, popi_landmarks, sphere, subject, tilted, true_path
+from lung_cases import (
+    itv_case,
+    itv_scores,
+    pleural_patient,
+    pleural_phantom,
+    pleural_scores,
+    popi_landmarks,
+    sphere,
+    subject,
+    tilted,
+    true_path,
+)
+from LungParcellationLib import describe
 from LungParcellationLib.formats.scans import read_gates
 from LungParcellationLib.logic import LungParcellationLogic
 from LungParcellationLib.methods import body, breath, gates, motion, phantom, targets
@@ -148,6 +160,21 @@ def test_small_tumour_on_the_chest_wall_is_followed_in_the_scans_own_voxels():
     (followed,) = targets.follow(images, whole, [targets.Target("a", path[0])], 0, MotionOptions())
     error = np.linalg.norm(followed.path.positions[1] - path[1])
     assert error < 1 and np.linalg.norm(path[0] + whole.at(path[:1])[1, 0] - path[1]) > 2 * error
+
+
+@pytest.mark.parametrize("seed, diameter, sunk_mm, slides", [(711, 14, 4, True), (702, 16, 1, False)])
+def test_a_tumour_that_is_sunk_into_the_chest_wall_keeps_its_own_travel(seed, diameter, sunk_mm, slides):
+    """The deformable registration alone is off by 2 to 4 mm."""
+    gates, path = pleural_phantom(seed, np.array([2, 2, 3]), diameter, sunk_mm, slides)
+    as_segment, as_point, held = pleural_scores(gates, path, diameter, seed % len(gates))
+    assert max(as_segment, as_point) < 0.7 and held >= 0.99
+
+
+def test_a_point_on_a_tumour_at_a_real_pleura_is_right_or_gets_a_caution():
+    gates, path = pleural_patient(810, np.array([1.5, 1.5, 2]), 10, 2, slides=True)
+    found = breath.study_breath(subject(gates), [targets.Target("1", path[0])], MotionOptions(target_gate=0))
+    is_right = np.linalg.norm(found.paths[0].positions - path, axis=1).max() < 1
+    assert is_right != any("outline it as a segment" in line for line in describe.motion_cautions(found.figures))
 
 
 def test_the_still_edge_of_a_cone_beams_view_does_not_hold_the_organs_back():

@@ -130,4 +130,5 @@ def _margins(followed: Followed, window: Sequence[int]) -> MarginFigures:
         from_target_gate_mm=reach_from(followed.target.centre),
         from_mid_position_mm=reach_from(path.positions[path.found].mean(0)),
         least_confidence=float(path.confidence[path.found].min()),
+        edge_difference_mm=followed.edge_difference_mm,
     )

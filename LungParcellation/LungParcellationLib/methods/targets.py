@@ -13,6 +13,7 @@ from LungParcellationLib.figures import LEAST_CONFIDENCE
 from LungParcellationLib.methods.body import check_inside, floored_at_air
 from LungParcellationLib.methods.images import Box, box_around, corners, cropped, on_one_grid
 from LungParcellationLib.methods.motion import Motion
+from LungParcellationLib.methods.nodules import attached_nodule, fit_rigidly
 from LungParcellationLib.options import RegistrationOptions
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
@@ -31,6 +32,7 @@ MOST_POINTS = 20_000  # of a segment, for its mean displacement
 WINDOW_CUT_OFF = 0.02  # of the Gaussian's peak
 LEAST_VARIANCE = 1e-12  # for a flat image
 WINDOW_MM = 6.0  # the Gaussian within which a target is compared between the gates
+POINT_RESIDUAL_RATIO = 0.5  # for a point to be taken for a rigid tumour; vessels and ordinary pleura leave more
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,7 @@ class Followed:
     grid: Grid
     shifts: np.ndarray
     path: Trajectory
+    edge_difference_mm: float | None = None  # from a rigid fit of a point's edge, if that fits only a little better
 
 
 def follow(
@@ -132,10 +135,19 @@ def _follow(
         if np.delete(close_confidence - np.maximum(confidence, LEAST_CONFIDENCE), given_on).mean() > 0:
             shifts = close
             confidence = close_confidence
-    positions = target.centre + np.array([grid.sample(each, target.points).mean(0) for each in shifts])
+    travelled = np.array([grid.sample(each, target.points).mean(0) for each in shifts])
+    edge_difference_mm = None
+    nodule = attached_nodule(gates[given_on], target.outline, target.mask)
+    if nodule and (rigid := fit_rigidly(gates, nodule, given_on, grid, shifts)):
+        if target.mask is not None or rigid.residual_ratio < POINT_RESIDUAL_RATIO:
+            travelled = rigid.shifts
+            shifts[...] = rigid.shifts[:, None, None, None]
+        else:
+            edge_difference_mm = float(np.linalg.norm(rigid.shifts - travelled, axis=1).max())
+    positions = target.centre + travelled
     is_seen = gates[given_on].grid.holds(positions)
     path = Trajectory(target.name, np.where(is_seen[:, None], positions, np.nan), confidence * is_seen)
-    return Followed(target, grid, shifts, path)
+    return Followed(target, grid, shifts, path, edge_difference_mm)
 
 
 def _close_up(
