@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from RespiratoryGatingLib.methods.frames import Box
-from RespiratoryGatingLib.methods.sector.mask import full_size_sector
+from RespiratoryGatingLib.methods.frames import spread_out
+from RespiratoryGatingLib.methods.sector.mask import scanned
 
 EDGE = 2  # frames from either end, within which a turn may as well lie outside the clip
 
@@ -21,7 +21,7 @@ def frames_apart(first, second, count):
 
 def seen_from_behind(frames):
     """Depth reversed along every beam, so that the atria lie by the probe, as they do from the oesophagus."""
-    sector = full_size_sector(frames, Box.within(frames[0]))
+    sector = scanned([frames[index] for index in spread_out(len(frames), 32)], is_dithered=False)
     top, bottom = np.flatnonzero(sector.any(1))[[0, -1]]
     middle = np.flatnonzero(sector[top + 2]).mean()
     rows, columns = np.indices(sector.shape)

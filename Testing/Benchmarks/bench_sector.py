@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from burned_in import FONTS, SET_ASIDE_FONTS, burn, dithered, ink, likeness, recompressed
 from echo_labels import CLIPS
 from harness import PHANTOM, REAL, SEMI_SIMULATED, Row
+from OrganMotionLib.errors import InputError
 from OrganMotionLib.scene import host
 from RespiratoryGatingLib.export import export
 from RespiratoryGatingLib.formats.reading import read_recording
@@ -30,7 +31,12 @@ OTHER_CLIPS = [
 NAMES = ["ROE RICHARD 50982", "Okafor, N.", "LI MEI 1974-11-23", "van der Berg", "MRN 286114"]
 LETTERS = list("CDFHNPTUXZ47")
 SIZES = [11, 13, 16, 20, 28, 40]  # pixels to the em
-TEXT_SEED = 31  # no constant was tuned on its cases
+TEXT_SEED = 20270105  # no constant was tuned on its cases
+SCANNERS_LETTERING = {  # a line on black, in each of three scanners' own type
+    "US-PAL-8-10x-echo": np.s_[28:42, 0:94],
+    "US-RGB-8-epicard": np.s_[24:40, 18:202],
+    "JPGLosslessP14SV1_1s_1f_8b.dcm": np.s_[22:46, 10:144],
+}
 CHANCE = 0.3  # a lone letter is so small that frames without it reach about 0.2
 NEAR_GREY = 35  # grey levels from the tissue under the text
 
@@ -44,7 +50,7 @@ def tissue_of(frames):
 
 
 def screened(frames):
-    return Examination([Recording(frames, np.arange(len(frames)) / 30)]).screening
+    return Examination([Recording(frames, np.arange(len(frames)) / 30)]).screen.search()
 
 
 def rows_of_loss(what, kind, cases):
@@ -66,7 +72,7 @@ def measure_sector_tissue():
     recordings = real_clips()
     liver = sitk.GetArrayFromImage(sitk.ReadImage(data("liver-cine-mr/sagittal.seq.nrrd"))).squeeze()
     recordings.append(Recording(list(np.moveaxis(liver, liver.shape.index(300), 0)), np.arange(300) / 6))
-    cases = [(Examination([each]).screening, tissue_of(each.frames)) for each in recordings]
+    cases = [(Examination([each]).screen.search(), tissue_of(each.frames)) for each in recordings]
     yield from rows_of_loss("clips", REAL, cases)
 
 
@@ -88,13 +94,37 @@ def measure_sector_dither():
     )
 
 
-def left_of_text(frames, tissue, rng, texts, is_near_grey, is_brief, is_compressed):
+def typed(texts, sizes=SIZES):
+    def draw(rng, shape, middle):
+        return ink(shape, rng.choice(texts), rng.choice(SET_ASIDE_FONTS), int(rng.choice(sizes)), middle)
+
+    return draw
+
+
+def scanners_own(rng, shape, middle):
+    name = rng.choice(list(SCANNERS_LETTERING))
+    line = grey(read_recording(data(f"dicom/{name}")).frames[0])[SCANNERS_LETTERING[name]]
+    shift = np.subtract(middle, np.array(line.shape[::-1]) // 2)
+    return cv2.warpAffine(line / line.max(), np.c_[np.eye(2), shift], shape[::-1])
+
+
+def blurred(rng, shape, middle):
+    """As in a video that was scaled up."""
+    return cv2.GaussianBlur(typed(NAMES, [20, 28, 40])(rng, shape, middle), (0, 0), 1.2)
+
+
+def slanted(rng, shape, middle):
+    turn = cv2.getRotationMatrix2D(np.float64(middle), rng.choice([90, 45, -20]), 1)
+    return cv2.warpAffine(typed(NAMES)(rng, shape, middle), turn, shape[::-1])
+
+
+def left_of_text(frames, tissue, rng, draw, is_near_grey, is_brief, is_compressed):
     """The most likeness to the ink in what an export may show, and the ink's contrast.
 
     That is any one frame, since a codec carries text on into later ones, or the mean of those that it was burned into.
     """
     row, column = rng.choice(np.argwhere(tissue))
-    opacity = ink(tissue.shape, rng.choice(texts), rng.choice(SET_ASIDE_FONTS), int(rng.choice(SIZES)), (column, row))
+    opacity = draw(rng, tissue.shape, (column, row))
     under = np.mean([frame[opacity > 0.3] for frame in frames])
     level = np.clip(under + rng.uniform(-NEAR_GREY, NEAR_GREY), 0, 255) if is_near_grey else rng.choice([255, 200, 0])
     length = rng.integers(1, 9) if is_brief else len(frames)
@@ -103,7 +133,10 @@ def left_of_text(frames, tissue, rng, texts, is_near_grey, is_brief, is_compress
     burned = list(frames)
     burned[shown] = burn(frames[shown], opacity, float(level))
     burned = recompressed(burned) if is_compressed else burned
-    screening = screened(burned)
+    try:
+        screening = screened(burned)
+    except InputError:  # no echoes are left, so nothing is exported
+        return 0.0, np.nan
     masked = burned * screening.sector
     pictures = list(masked[first:][~screening.suspect[first:]])
     if not screening.suspect[shown].all():
@@ -113,34 +146,52 @@ def left_of_text(frames, tissue, rng, texts, is_near_grey, is_brief, is_compress
     return max((likeness(picture, opacity) for picture in pictures), default=0.0), contrast
 
 
-def measure_sector_text():
-    """Text anywhere over the tissue of 30 frames; every other clip is compressed afterwards."""
-    kinds = {
-        "A name in white, light grey or black": (NAMES, False, False),
-        "A name near the tissue's grey": (NAMES, True, False),
-        "One letter in white, light grey or black": (LETTERS, False, False),
-        "Such a name for 1–8 frames": (NAMES, False, True),
-        "Such a letter for 1–8 frames": (LETTERS, False, True),
-        "A name near the tissue's grey for 1–8 frames": (NAMES, True, True),
-    }
-    rng = np.random.default_rng(TEXT_SEED)
+def leaks(kinds, seed):
+    """For each kind, `left_of_text` anywhere over the tissue of 30 frames. Every other clip is then compressed."""
+    rng = np.random.default_rng(seed)
     left = {kind: [] for kind in kinds}
     for name in [*(f"echo/{name}" for name in CLIPS), *OTHER_CLIPS[:3]]:
         frames = read_recording(data(name)).frames
         tissue = tissue_of(frames)
-        for kind, (texts, is_near_grey, is_brief) in kinds.items():
-            chosen = frames[:30] if is_brief else [frames[index] for index in spread_out(len(frames), 30)]
-            left[kind] += [left_of_text(chosen, tissue, rng, texts, is_near_grey, is_brief, n % 2) for n in range(6)]
-    for kind, cases in left.items():
-        values, contrasts = np.transpose(cases)
-        escaped = contrasts[values >= 0.1]
-        measured = f"{len(escaped)} of {len(values)} reach 0.1; at most {values.max():.2f}"
-        what = f"{kind}: correlation with its strokes"
-        if kinds[kind][0] is LETTERS:  # a lone letter names nobody
-            yield Row(what, SEMI_SIMULATED, f"{np.sum(values >= CHANCE)} of {len(values)} reach {CHANCE}")
-        else:
-            measured += f"; at a contrast of {escaped.max():.0f} or less" if len(escaped) else ""
-            yield Row(what, SEMI_SIMULATED, measured, "< 0.1", not len(escaped))
+        for kind, (draw, settings) in kinds.items():
+            for number, (is_near_grey, is_brief) in enumerate(settings):
+                chosen = frames[:30] if is_brief else [frames[index] for index in spread_out(len(frames), 30)]
+                left[kind].append(left_of_text(chosen, tissue, rng, draw, is_near_grey, is_brief, number % 2))
+    return {kind: np.transpose(cases) for kind, cases in left.items()}
+
+
+def row_of_leaks(kind, values, contrasts):
+    what = f"{kind}: correlation with its strokes"
+    if "letter " in kind:  # a lone letter names nobody
+        return Row(what, SEMI_SIMULATED, f"{np.sum(values >= CHANCE)} of {len(values)} reach {CHANCE}")
+    escaped = contrasts[values >= 0.1]
+    measured = f"{len(escaped)} of {len(values)} reach 0.1; at most {values.max():.2f}"
+    measured += f"; at a contrast of {escaped.max():.0f} or less" if len(escaped) else ""
+    measured += f"; {np.isnan(contrasts).sum()} refused" if np.isnan(contrasts).any() else ""
+    return Row(what, SEMI_SIMULATED, measured, "< 0.1", not len(escaped))
+
+
+def measure_sector_text(seed=TEXT_SEED):
+    kinds = {  # with each case's (is_near_grey, is_brief)
+        "A name in white, light grey or black": (typed(NAMES), [(False, False)] * 6),
+        "A name near the tissue's grey": (typed(NAMES), [(True, False)] * 6),
+        "One letter in white, light grey or black": (typed(LETTERS), [(False, False)] * 6),
+        "Such a name for 1–8 frames": (typed(NAMES), [(False, True)] * 6),
+        "Such a letter for 1–8 frames": (typed(LETTERS), [(False, True)] * 6),
+        "A name near the tissue's grey for 1–8 frames": (typed(NAMES), [(True, True)] * 6),
+    }
+    return [row_of_leaks(kind, *cases) for kind, cases in leaks(kinds, seed).items()]
+
+
+def measure_sector_unusual_text(seed=TEXT_SEED):
+    settings = [(False, False), (True, False), (True, True), (False, True)]
+    kinds = {
+        "Lines in three scanners' own type": (scanners_own, settings),
+        "A name of 60–160 pixels": (typed(NAMES, [60, 90, 120, 160]), settings),
+        "A blurred name": (blurred, settings),
+        "A slanted or upright name": (slanted, settings),
+    }
+    return [row_of_leaks(kind, *cases) for kind, cases in leaks(kinds, seed).items()]
 
 
 def exported_pictures(folder):

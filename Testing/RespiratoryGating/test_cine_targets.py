@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from burned_in import burn, ink
 from cli import fail, succeed
 from OrganMotionLib.job import SILENT
 from OrganMotionLib.scene import markups, sequences
@@ -98,6 +99,15 @@ def test_a_point_and_an_outline_in_a_later_frame_give_paths_curves_and_a_colour_
     inside = np.s_[:, 90:115, 100:130, 0]
     assert still.shape == frames.shape and still[inside].std(0).mean() < 0.5 * frames[inside].std(0).mean()
     assert still.max() < 200
+
+
+def test_a_brief_name_is_not_in_the_stabilised_cine():
+    frames = np.uint8(moving(np.outer(np.sin(0.8 * TIMES) ** 4, (12, 3))) / 2)
+    frames[52:54] = burn(frames[52:54], ink(frames[0].shape, "DOE JANE", "DejaVuSans", 16, (130, 160)))
+    followed = follow_targets(
+        Examination([Recording(list(frames), TIMES)]), {"1": START[None]}, BreathingOptions(), SILENT
+    )
+    assert frames.max() == 255 and 80 < np.max(followed.stabilised.frames) < 130
 
 
 def test_the_command_writes_the_path_in_millimetres(tmp_path, cine):

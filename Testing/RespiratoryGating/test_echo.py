@@ -20,7 +20,7 @@ from RespiratoryGatingLib.methods.echo.trace import burned_in_r_waves
 from RespiratoryGatingLib.methods.embedding import locally_linear
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.recording import Hints, Recording
-from RespiratoryGatingLib.methods.sector.mask import screen
+from RespiratoryGatingLib.methods.sector.screening import Screen
 from RespiratoryGatingLib.options import EchoOptions
 from RespiratoryGatingLib.scene.recordings import add_recording
 from shared import data
@@ -96,7 +96,7 @@ def test_a_frame_with_a_faint_name_is_left_out_of_the_cycle():
 def test_a_valve_is_not_taken_for_text(count, size):
     frames = phantom.scan(np.arange(4) * 0.8, drift=np.zeros((2, 2))).recording.frames[:count]
     frames = [cv2.resize(frame, size) for frame in frames]
-    screening = screen(frames, Box.within(frames[0]))
+    screening = Screen(frames, Box.within(frames[0])).search()
     valve = np.s_[size[1] // 2 : size[1] * 4 // 5, size[0] // 3 : size[0] * 2 // 3]
     assert screening.sector[valve].all() and not screening.suspect.any()
 

@@ -7,19 +7,24 @@ from burned_in import FONTS, burn, dithered, ink, likeness, recompressed
 from RespiratoryGatingLib.formats.reading import read_recording
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.sector.fan import scanned_shape
-from RespiratoryGatingLib.methods.sector.mask import full_size_sector, screen
+from RespiratoryGatingLib.methods.sector.network import CELL, text_log_odds
+from RespiratoryGatingLib.methods.sector.screening import Screen
 from shared import data
 
 SHAPE = (360, 480)
 
 
+def screened(frames, modality=""):
+    return Screen(frames, Box.within(frames[0]), modality).search()
+
+
 def sector_of(frames, modality=""):
-    return full_size_sector(frames, Box.within(frames[0]), modality)
+    return screened(frames, modality).sector
 
 
 def is_hidden(frames, opacity, shown):
     """Whether no export can show the text that was burned into the `shown` frames."""
-    screening = screen(frames, Box.within(frames[0]))
+    screening = screened(frames)
     return screening.suspect[shown].all() or not screening.sector[opacity > 0.1].any()
 
 
@@ -81,6 +86,48 @@ def test_a_faint_name_that_is_switched_on_and_off_is_hidden(name, height, middle
     assert is_hidden(burned, opacity, shown)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "font", "height", "middle", "level", "shown"),
+    [
+        ("echo/swinging-long-axis.mp4", "MRN 286114", "cmss10", 20, (392, 46), 0, np.s_[:]),
+        ("echo/two-beats.dcm", "van der Berg", "STIXGeneralBol", 16, (365, 310), 50, np.s_[:]),
+        ("echo/fast-apical.mp4", "MRN 286114", "cmss10", 11, (199, 433), 21, np.s_[1:5]),
+        ("echo/fast-apical.mp4", "van der Berg", "cmtt10", 13, (376, 59), 102, np.s_[6:13]),
+        ("echo/fast-apical.mp4", "Okafor, N.", "cmr10", 40, (358, 51), 55, np.s_[5:7]),
+        ("lung-ultrasound/clip-2.mov", "Okafor, N.", "cmr10", 16, (200, 41), 155, np.s_[:]),
+    ],
+)
+def test_a_name_near_the_tissues_grey_leaves_no_trace(name, text, font, height, middle, level, shown):
+    burned = list(read_recording(data(name)).frames[:14])
+    opacity = ink(burned[0].shape, text, font, height, middle)
+    burned[shown] = burn(burned[shown], opacity, level)
+    burned = recompressed(burned)
+    screening = screened(burned)
+    assert max(likeness(frame, opacity) for frame in burned) > 0.15
+    assert max(likeness(frame, opacity) for frame in (burned * screening.sector)[~screening.suspect]) < 0.1
+
+
+@pytest.mark.parametrize("height", [50, 80, 130])
+@pytest.mark.parametrize("shown", [np.s_[4:6], np.s_[:]])
+def test_large_type_is_hidden(frames, height, shown):
+    burned = frames[:14]
+    opacity = ink(SHAPE, "Edna", "DejaVuSans-Bold", height, (240, 220))
+    burned[shown] = burn(burned[shown], opacity)
+    assert is_hidden(burned, opacity, shown)
+
+
+@pytest.mark.parametrize("angle", [90, 45, -20])
+def test_a_slanted_name_is_blanked_to_its_last_initial(frames, angle):
+    turn = cv2.getRotationMatrix2D((240, 220), angle, 1)
+    opacity = cv2.warpAffine(ink(SHAPE, "Okafor, N.", "DejaVuSansMono", 16, (240, 220)), turn, SHAPE[::-1])
+    assert not sector_of(burn(frames[:14], opacity))[opacity > 0.1].any()
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (17, 41), (97, 130), (201, 263)])
+def test_the_network_covers_a_picture_of_any_size(shape):
+    assert text_log_odds([np.zeros(shape, np.uint8)] * 3).shape == tuple(np.ceil(np.divide(shape, CELL)))
+
+
 def test_a_brief_name_that_is_half_blanked_as_steady_text_is_hidden_whole():
     burned = list(read_recording(data("echo/two-beats-long-axis.mp4")).frames[:30])
     opacity = ink(burned[0].shape, "van der Berg", "DejaVuSansMono-Bold", 40, (182, 287))
@@ -104,17 +151,17 @@ def test_a_small_black_name_on_the_rim_or_by_the_probe_is_blanked(name, text, he
 def test_for_one_picture_only_the_frames_round_it_are_searched(cine, shown):
     burned = [cv2.resize(frame, SHAPE[::-1]) for frame in cine.recording.frames[:100]]
     here, elsewhere = (ink(SHAPE, "DOE JANE", "DejaVuSans", 16, (240, row)) for row in (280, 180))
-    for frame, opacity in ((shown, here), ((shown + 50) % 100, elsewhere)):
+    for frame, opacity in ((shown, here), ((shown + 51) % 100, elsewhere)):
         burned[frame] = burn([burned[frame]], opacity)[0]
-    screening = screen(burned, Box.within(burned[0]), shown=shown)
+    screening = Screen(burned, Box.within(burned[0])).search(among=np.flatnonzero(np.abs(np.arange(100) - shown) < 16))
     assert not screening.sector[here > 0.1].any() and screening.sector[elsewhere > 0.1].all()
-    assert 0 < abs(screening.stand_in(shown) - shown) < 8 and screening.suspect[(shown + 50) % 100]
+    assert 0 < abs(screening.stand_in(shown) - shown) < 8 and screening.suspect[(shown + 51) % 100]
 
 
 @pytest.mark.parametrize("gain", [0, 0.3])
 def test_a_lifted_probe_is_no_text_and_a_page_of_text_is(frames, gain):
     lifted = [(frame * gain).astype(np.uint8) for frame in frames[:16]] + frames[16:]
-    screening = screen(lifted, Box.within(frames[0]))
+    screening = screened(lifted)
     assert screening.sector[sector_of(frames)].mean() > 0.99 and not screening.suspect.any()
     page = np.max([ink(SHAPE, "DOE JANE 1961-02-03", "DejaVuSans", 12, (240, row)) for row in range(130, 300, 13)], 0)
     lifted[22:24] = burn(lifted[22:24], page)
@@ -126,7 +173,7 @@ def test_a_label_that_is_dragged_or_blinks_is_blanked_and_its_frames_stay(frames
     blinking = [dragged[0] * (n % 6 < 3) for n in range(len(frames))]
     for opacities in (dragged, blinking):
         burned = [burn([frame], opacity)[0] for frame, opacity in zip(frames, opacities, strict=True)]
-        screening = screen(burned, Box.within(burned[0]))
+        screening = screened(burned)
         assert not screening.sector[np.max(opacities, 0) > 0.1].any() and screening.suspect.mean() < 0.1
 
 
@@ -146,7 +193,7 @@ def test_a_dithered_logo_or_ecg_is_not_taken_for_echoes(name, scale):
     frames = read_recording(data(f"echo/{name}")).frames[:34]
     frames = [cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for frame in frames]
     plain = sector_of(frames)
-    screening = screen(list(map(dithered, frames)), Box.within(frames[0]))
+    screening = screened(list(map(dithered, frames)))
     assert screening.sector[plain & (np.mean(frames, 0) > 20)].mean() > 0.995 and not screening.suspect.any()
     assert not screening.sector[np.flatnonzero(plain.any(1))[-1] + 6 :].any()
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.ndimage import binary_erosion
 from scipy.spatial.transform import Rotation
 
+from burned_in import burn, ink
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.methods.parallel import chunks
 from OrganMotionLib.methods.traces import Trace
@@ -270,3 +271,16 @@ def test_burned_in_text_reaches_no_result(sweep):
     images = [each.values for each in (outcome.m_mode.picture, outcome.m_mode.strip, outcome.volumes.ungated)]
     images.append(outcome.gated_frames.frames)
     assert all(60 < np.max(image) < 140 for image in images)
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_brief_name_reaches_no_volume_and_no_gated_frame(sweep, count):
+    frames = np.array(sweep.recording.frames) // 4
+    plain = built(replace(sweep.recording, frames=list(frames)), spacing=1, volume_method="gated")
+    first = np.flatnonzero(plain.gating.breathing.bin == 0)[30]
+    opacity = ink(frames[0].shape, "DOE JANE", "DejaVuSans-Bold", 22, (120, 120))
+    frames[first : first + count] = burn(frames[first : first + count], opacity)
+    outcome = built(replace(sweep.recording, frames=list(frames)), spacing=1, volume_method="gated", gated_frames=True)
+    images = [volume.values for volume in outcome.volumes.gated] + [outcome.gated_frames.frames]
+    assert all(30 < np.max(image) < 64 for image in images)
+    assert outcome.volumes.ungated.frames > 0.9 * plain.volumes.ungated.frames

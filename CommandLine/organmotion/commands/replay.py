@@ -74,14 +74,15 @@ def _timed_frames(
     poses = methods.sweep.poses.Tracker(recording).poses(0)
     placed = recording.hints.calibrated and poses.known.any()
     matrices = poses.bridged() if placed else recording.links[0].matrices[[0] * len(exam.frames)]
-    sector, times = exam.sector, exam.timeline.running
-    frames = [exam.frames[exam.screening.stand_in(index)] for index in range(len(times))]
+    screening = exam.screen.search()
+    times = exam.timeline.running
+    frames = [exam.frames[screening.stand_in(index)] for index in range(len(times))]
 
     def play() -> Iterator[tuple[float, np.ndarray, np.ndarray, bool]]:
         start = 0.0
         while loop or not start:
             for due, frame, pose, is_known in zip(times, frames, matrices, poses.known, strict=True):
-                yield start + due, methods.frames.grey(frame) * sector, pose, is_known or not placed
+                yield start + due, methods.frames.grey(frame) * screening.sector, pose, is_known or not placed
             start += times[-1] + exam.timeline.interval
 
     return play()

@@ -20,7 +20,8 @@ from RespiratoryGatingLib.methods.breathing.heartbeat import FastMotion, Rhythm
 from RespiratoryGatingLib.methods.breathing.wall import Steadier, find_wall, wall_path
 from RespiratoryGatingLib.methods.frames import Box, grey, shrink
 from RespiratoryGatingLib.methods.recording import Recording, check_size
-from RespiratoryGatingLib.methods.sector.mask import Screening, find_sector, screen
+from RespiratoryGatingLib.methods.sector.mask import find_sector
+from RespiratoryGatingLib.methods.sector.screening import Screen
 
 SMALL_PIXELS = 80 * 60
 MIN_FRAMES = 16
@@ -64,14 +65,14 @@ class Examination:
         return recording.placement(frame)
 
     @cached_property
-    def screening(self) -> Screening:
-        """What an export may show of the frames."""
-        return screen(self.frames, self.box, self.hints.modality)
+    def screen(self) -> Screen:
+        """Tells what an export may show of the frames."""
+        return Screen(self.frames, self.box, self.hints.modality)
 
     @property
     def sector(self) -> np.ndarray:
-        """(rows, columns): the pixels that show echoes, and no text."""
-        return self.screening.sector
+        """(rows, columns): the pixels to measure in. They may show brief text."""
+        return self.screen.sector
 
 
 class Observation:

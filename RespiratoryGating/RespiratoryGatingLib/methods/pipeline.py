@@ -302,9 +302,11 @@ def _section(volumes: Volumes, matrices: np.ndarray, m_mode: MMode | None) -> tu
 
 
 def _frames_of_bin(exam: Examination, matrices: np.ndarray, chosen: np.ndarray) -> Recording:
-    frames = np.flatnonzero(chosen & np.isfinite(matrices).all((1, 2)) & ~exam.screening.suspect)
+    frames = np.flatnonzero(chosen & np.isfinite(matrices).all((1, 2)))
     if not len(frames):
         raise InputError(_("No frame with a pose falls in the gated bin. Choose another bin, or fewer bins."))
+    screening = exam.screen.search(among=frames)
+    frames = frames[~screening.suspect[frames]]
     times = exam.timeline.times[frames]
     links = [Link.fixed("IJKToRAS", np.eye(4)), Link("ImageToReference", matrices[frames], times)]
-    return Recording([grey(exam.frames[index]) * exam.sector for index in frames], times, links)
+    return Recording([grey(exam.frames[index]) * screening.sector for index in frames], times, links)

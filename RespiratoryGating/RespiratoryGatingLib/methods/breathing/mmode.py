@@ -12,7 +12,6 @@ import numpy as np
 from OrganMotionLib.methods.geometry import Volume
 from RespiratoryGatingLib.methods.frames import TINY, grey, spread_out
 from RespiratoryGatingLib.methods.observation import Observation
-from RespiratoryGatingLib.methods.sector.mask import screen
 from RespiratoryGatingLib.methods.texture import blur
 
 SAMPLES = 256
@@ -21,6 +20,7 @@ BAND = 0.09  # of the picture's side; labels are up to 0.03 tall
 BAND_LINES = 24
 MIN_VISIBLE = 0.8  # of the band; where text or the sector's edge takes more, it is thin again
 WIDTH_PER_HEIGHT = 4 / 3
+NEIGHBOURS = 2  # frames to either side of the one that is shown, in which faint text may be plainer
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ def m_mode(seen: Observation, amplitude: np.ndarray, shown: int) -> MMode:
     direction = seen.track.pattern.direction * seen.zoom
     direction = direction * np.sign(direction.sum()) / np.linalg.norm(direction) if direction.any() else (0.0, 1.0)
 
-    screening = screen(seen.exam.frames, seen.exam.box, seen.exam.hints.modality, shown)
+    near = np.flatnonzero(np.abs(np.arange(len(amplitude)) - shown) <= NEIGHBOURS)
+    screening = seen.exam.screen.search(among=near)
     sector = screening.sector
     shown = screening.stand_in(shown)
     reach = np.hypot(*sector.shape)

@@ -33,9 +33,10 @@ LEAST_ODD = 0.4  # beats, of those that are ectopic, to call a short clip's rhyt
 AFTER_SYSTOLE = 0.05  # cycles that are still taken from every beat of an irregular rhythm
 LEAST_STEP_S = 1e-5  # so that frames of one phase each keep a place in a sequence
 LEAST_WEIGHT = 1e-9
-VIEW_DONE = 0.05  # of the progress
-ECG_DONE = 0.08
-ALIGNED = 0.6
+SCREENED = 0.35  # of the progress
+VIEW_DONE = 0.38
+ECG_DONE = 0.4
+ALIGNED = 0.75
 BINS = 10
 
 
@@ -60,9 +61,12 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
     exam = Examination([recording])
     times = exam.timeline.times
     _refuse_unfit(exam, options)
-    suspect = exam.screening.suspect
+    screening = exam.screen.search(progress.part(0, SCREENED, _("Looking for burned-in text")))
+    suspect = screening.suspect
     with serial_blas():
-        view = View.of(exam.frames, exam.sector, options.roi, progress.part(0, VIEW_DONE, _("Finding the beats")))
+        view = View.of(
+            exam.frames, screening.sector, options.roi, progress.part(SCREENED, VIEW_DONE, _("Finding the beats"))
+        )
         fresh = np.flatnonzero(~view.repeats() & ~exam.invalid)
         if len(fresh) < FEWEST_FRAMES or np.all(view.images == view.images[0]):
             raise no_heartbeat(_("the picture is frozen"))
@@ -97,13 +101,13 @@ def merge_beats(recording: Recording, options: EchoOptions, progress: Progress =
         shares = [beat.share + LEAST_WEIGHT for beat in choice.typical]
         period = float(np.average([beat.length for beat in choice.typical], weights=shares))
         interval = float(np.mean(np.diff(clip.times)))
-        sector = exam.sector if exam.frames[0].ndim == 2 else exam.sector[..., None]
+        sector = screening.sector if exam.frames[0].ndim == 2 else screening.sector[..., None]
         frames = [np.nan_to_num(exam.frames[frame]) * sector for frame in fresh[order]]
         is_merged = choice.kept.sum() * interval / period > LEAST_GAIN
         blending = 0.0
         if options.correct_drift and is_merged:
             blending = steady(
-                frames, exam.sector, clip, order, progress.part(ALIGNED, 1, _("Correcting drift between beats"))
+                frames, screening.sector, clip, order, progress.part(ALIGNED, 1, _("Correcting drift between beats"))
             )
 
     number = np.full(len(times), REJECTED)

@@ -8,7 +8,7 @@ import numpy as np
 from RespiratoryGatingLib.methods.frames import Box
 from RespiratoryGatingLib.methods.live.forecast import Forecast
 from RespiratoryGatingLib.methods.live.rhythm import SWING
-from RespiratoryGatingLib.methods.sector.mask import full_size_sector
+from RespiratoryGatingLib.methods.sector.screening import Screen
 from RespiratoryGatingLib.methods.tracking.targets import Target
 
 MARGIN = 1.15  # expected errors of the forecast, by which the target has to be inside
@@ -61,7 +61,7 @@ class LiveTargets:
             pixel_mm = np.nan if to_mm is None else float(np.linalg.norm(to_mm[:3, :2], axis=0).mean())
             waiting = self._waiting
             self._waiting = []
-            mask = full_size_sector([frame], Box.within(frame))
+            mask = Screen([frame], Box.within(frame)).sector
             added = [Target(outline, frame, time, mask, pixel_mm) for outline in waiting]
             self._targets += added
             found += [(target.centre, 1.0) for target in added]

@@ -7,8 +7,6 @@ CELL = 4  # pixels, over which the dots average to the grey that they stand for
 TILE = 8  # pixels, after which an ordered dither repeats
 TILES = 5  # along a side, over which the pattern is averaged: a letter is a 25th of it
 STRONGEST = 24  # grey levels, about half a step of a palette of eight; more is an edge, which the comb would echo
-LEFT_OVER = 8.0  # grey levels of fine detail, RMS, that dither can still leave in tissue that does not move
-NOISE = 4.5  # grey levels of it that are left in tissue that does
 CHEQUERED = 1.5  # mixed second difference over lateral difference: white noise has √2, and only dither more
 
 

@@ -16,6 +16,7 @@ LOWEST = 6  # pixels
 TOUCHING = 4  # pixels
 LINE = 5  # pixels; a scanner draws a finer line than this, and than any echo
 LOWEST_PART = 0.6  # of the rows, below which scanners draw the ECG
+R_WAVE = 0.1  # of the rows, by which a still trace may rise above its part outside the sector
 LASTING = 0.5  # of the frames, in which a trace shows; what is briefer is text, whose outline must not be left
 ALWAYS = 0.8  # of the frames, in which a trace crosses each of its columns
 
@@ -47,7 +48,8 @@ def traces_over(
             crossed = np.mean([fine_lines(frame[rows]).any(0) for frame in sample], 0) > ALWAYS
             drawn = reduce(np.logical_or, (fine_lines(picture(index)[rows]) for index in range(count)))
         elif box.top > LOWEST_PART * len(sector):
-            drawn = fine_lines(reduce(cv2.min, sample)[rows])
+            rows = slice(box.top - round(R_WAVE * len(sector)), rows.stop)
+            drawn = _joined(fine_lines(reduce(cv2.min, sample)[rows]), box.height)
             crossed = drawn.any(0)
         else:
             continue
@@ -61,6 +63,12 @@ def traces_over(
 def fine_lines(picture: np.ndarray) -> np.ndarray:
     """A mask of the bright, thin strokes in (rows, columns) bytes: a top-hat."""
     return np.asarray(cv2.morphologyEx(picture, cv2.MORPH_TOPHAT, np.ones((LINE, LINE), np.uint8)) > INK)
+
+
+def _joined(drawn: np.ndarray, lowest_rows: int) -> np.ndarray:
+    """The strokes of a (rows, columns) mask that reach into its lowest rows."""
+    labels = cv2.connectedComponents(cv2.dilate(drawn.view(np.uint8), np.ones((LINE, LINE), np.uint8)))[1]
+    return drawn & np.isin(labels, labels[-lowest_rows:])
 
 
 def _wide_and_low(drawn: np.ndarray) -> list[Box]:

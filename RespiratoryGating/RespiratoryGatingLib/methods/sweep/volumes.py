@@ -21,11 +21,15 @@ from RespiratoryGatingLib.methods.sweep.deformation import Deformation
 from RespiratoryGatingLib.methods.sweep.levels import ClipLevels
 from RespiratoryGatingLib.methods.sweep.motion import TissueMotion
 from RespiratoryGatingLib.methods.sweep.pasting import Paster, fill_gaps, swept_grid
+from RespiratoryGatingLib.methods.sweep.probe import corners
 from RespiratoryGatingLib.options import SweepOptions
 
 WIDEST_GAP_MM = 8.0
 MIN_SHARE_OF_GATED = 0.8  # of plain gating's score, for compensation that was asked for or is needed
 MAX_GATED_SPREAD_MM = 1.0  # the SD of the organ's place among the first bin's frames
+LEGIBLE = 0.7  # of a voxel: letters of five voxels can just be read, and are found from seven pixels
+LONGEST_RUN = 3  # frames, in whose mean text is sought: a voxel of one bin may have no more
+SCREENED = 0.25  # of the progress
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,12 @@ def reconstruct(
     count = len(sorting.typical) if sorting else 0
     grid = swept_grid(poses[usable], box, options.spacing or hints.spacing, count + 1)
     compounding = hints.compounding if options.compounding == "auto" else options.compounding
-    paster = Paster(exam.frames, poses, exam.sector, grid, compounding == "maximum")
+    is_maximum = compounding == "maximum"
+    reduction, run = _grain(poses[usable], box, grid)
+    searching = progress.part(0, SCREENED, _("Looking for burned-in text"))
+    screening = exam.screen.search(searching, usable, reduction, 1 if is_maximum else run)
+    progress = progress.part(SCREENED, 1)
+    paster = Paster(exam.frames, poses, screening.sector, grid, is_maximum)
     widest_mm = WIDEST_GAP_MM * hints.fill_holes if options.fill_holes is None else options.fill_holes
     pixel_type = grey(exam.frames[0]).dtype
 
@@ -117,7 +126,7 @@ def reconstruct(
         batches: list[np.ndarray], bins: int, model: Deformation | None, part: Progress
     ) -> tuple[Compound, list[Compound]]:
         """The volume of all the batches, and those of the first `bins` of them."""
-        batches = [batch[~exam.screening.suspect[batch]] for batch in batches]
+        batches = [batch[~screening.suspect[batch]] for batch in batches]
         total = paster.canvas()
         lock = Lock()
         parts = part.side_by_side([len(batch) for batch in batches])
@@ -153,6 +162,17 @@ def reconstruct(
     with serial_blas():
         gated = map_threads(moved, sorting.typical, progress.part(0.6, 1))
     return Volumes(grid, ungated, gated, "compensated", checks, motion.levels)
+
+
+def _grain(poses: np.ndarray, box: Box, grid: Grid) -> tuple[float, int]:
+    """The finest that a volume shows of the frames: so many pixels across, of the mean of so many frames.
+
+    poses: (frames, 4, 4), pixels to mm.
+    """
+    pixel_mm = np.linalg.norm(poses[0, :3, :2], axis=0).max()
+    travel_mm = np.linalg.norm(np.diff(corners(poses, box), axis=0), axis=1).max(1)
+    frames_a_voxel = grid.voxel_mm / max(np.median(np.r_[travel_mm, 0]), grid.voxel_mm / LONGEST_RUN)
+    return max(1, LEGIBLE * grid.voxel_mm / pixel_mm), max(1, int(frames_a_voxel))
 
 
 def _shares(frames: np.ndarray) -> list[np.ndarray]:

@@ -202,10 +202,11 @@ def _stabilised(exam: Examination, path: Trajectory, first: int, progress: Progr
     """Each frame, blank outside the sector, shifted so that the target keeps its place. Lost frames are blank."""
     assert path.pixels is not None
     shifts = path.pixels - path.pixels[first]
-    sector = exam.sector
+    screening = exam.screen.search(progress.part(0, 0.9, _("Looking for burned-in text")))
+    sector = screening.sector
 
     def steady(index: int) -> np.ndarray:
-        index = exam.screening.stand_in(index)
+        index = screening.stand_in(index)
         frame = exam.frames[index]
         frame = frame if frame.dtype in (np.uint8, np.uint16) else np.nan_to_num(frame.astype(np.float32))
         if np.isnan(shifts[index, 0]):
@@ -214,6 +215,8 @@ def _stabilised(exam: Examination, path: Trajectory, first: int, progress: Progr
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(shown, np.c_[np.eye(2), shifts[index]], sector.shape[::-1], flags=flags)
 
-    parts = map_threads(lambda part: list(map(steady, range(part.start, part.stop))), chunks(len(shifts), 32), progress)
+    parts = map_threads(
+        lambda part: list(map(steady, range(part.start, part.stop))), chunks(len(shifts), 32), progress.part(0.9, 1)
+    )
     frames = [frame for part in parts for frame in part]
     return Recording(frames, exam.timeline.times, [Link.fixed("IJKToRAS", exam.placement(first))])

@@ -1,0 +1,95 @@
+"""Trains the network that finds burned-in text, and writes it into the package. See docs/development.md."""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+import screens
+import torch
+from torch import nn
+
+from RespiratoryGatingLib.methods.sector.network import CELL, WEIGHTS, features
+
+CLIPS = 10_000
+STEPS = 50_000
+BATCH = 12
+CROP = (20, 24)  # cells
+LEARNING_RATE = 4e-3
+WEIGHT_DECAY = 0.03
+MISS_WEIGHT = 2
+HARD_SHARE = 0.01  # of the cells without text, whose loss counts again: a clip has a million, and none may fire
+HARD_WEIGHT = 5
+
+
+def layer(given, made, size=3, stride=1, dilation=1):
+    convolution = nn.Conv2d(given, made, size, stride, (size - 1) // 2 * dilation, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(made), nn.ReLU(inplace=True))
+
+
+def new_network():
+    """Each output sees a square of 74 pixels: a short word."""
+    fine = [layer(4, 24, 4, 2), layer(24, 32, 3, 2), layer(32, 32)]
+    coarse = [layer(32, 48, 3, 2), layer(48, 48), layer(48, 48, dilation=2)]
+    return nn.Sequential(*fine, *coarse, nn.Conv2d(48, 1, 1))
+
+
+def batch(rng, examples):
+    """Features, (BATCH, 4, rows, columns), and labels, (BATCH, *CROP), of random crops in any gain and mirrored."""
+    inputs = []
+    targets = []
+    for index in rng.integers(len(examples), size=BATCH):
+        pictures, labels = examples[index]
+        top, left = rng.integers(np.subtract(labels.shape, CROP) + 1)
+        crop = np.s_[CELL * top : CELL * (top + CROP[0]), CELL * left : CELL * (left + CROP[1])]
+        labels = labels[top : top + CROP[0], left : left + CROP[1]]
+        mirror = np.s_[:: rng.choice([1, 1, 1, -1]), :: rng.choice([1, 1, -1])]
+        gain = rng.uniform(0.9, 1.3)
+        inputs.append(features(*(cv2.convertScaleAbs(each[crop][mirror], alpha=gain) for each in pictures)))
+        targets.append(labels[mirror])
+    inputs = torch.from_numpy(np.array(inputs)).contiguous(memory_format=torch.channels_last)
+    return inputs, torch.from_numpy(np.array(targets))
+
+
+def loss_of(log_odds, labels):
+    """Cross-entropy, with hard negative mining."""
+    missed = nn.functional.softplus(-log_odds[labels == screens.TEXT])
+    false_alarms = nn.functional.softplus(log_odds[labels == screens.NO_TEXT])
+    worst = false_alarms.topk(int(HARD_SHARE * len(false_alarms))).values
+    return (MISS_WEIGHT * missed.sum() + false_alarms.sum() + HARD_WEIGHT * worst.sum()) / labels.numel()
+
+
+def train(network, examples, steps):
+    rng = np.random.default_rng(0)
+    network.to(memory_format=torch.channels_last).train()
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.05)
+    losses = []
+    for step in range(1, steps + 1):
+        inputs, labels = batch(rng, examples)
+        with torch.autocast("cpu"):
+            log_odds = network(inputs)
+        loss = loss_of(log_odds[:, 0].float(), labels)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+        losses.append(loss.item())
+        if step % 1000 == 0:
+            print(f"Step {step}: loss {np.mean(losses[-1000:]):.4f}", flush=True)
+
+
+def save(network, path):
+    sizes = {"features": {2: "rows", 3: "columns"}}
+    example = torch.zeros(1, 4, *screens.SHAPE)
+    torch.onnx.export(network.eval(), example, path, input_names=["features"], dynamic_axes=sizes, dynamo=False)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fonts", type=Path, help="a folder that holds the fonts named in overlays.py")
+    fonts = parser.parse_args().fonts
+    torch.manual_seed(0)
+    network = new_network()
+    train(network, [each for seed in range(CLIPS) for each in screens.examples(seed, fonts)], STEPS)
+    save(network, WEIGHTS)
