@@ -15,7 +15,7 @@ include(${Slicer_USE_FILE})
 # Ships the current folder's entry file, its package and its resources, whole.
 function(organmotion_module name package)
   file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${package}/*.py)
-  file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${package}/*.html ${package}/*.ui Resources/*)
+  file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${package}/*.html ${package}/*.onnx ${package}/*.ui Resources/*)
   slicerMacroBuildScriptedModule(NAME ${name} SCRIPTS ${name}.py ${scripts} RESOURCES ${resources})
 endfunction()
 
