@@ -6,6 +6,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_dilation
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
@@ -17,13 +18,14 @@ from RespiratoryGatingLib.methods.sector import dither
 from RespiratoryGatingLib.methods.sector.mask import background, scanned
 from RespiratoryGatingLib.methods.sector.network import text_log_odds
 from RespiratoryGatingLib.methods.sector.strips import traces_over
-from RespiratoryGatingLib.methods.sector.text import passing_text, steady_text
+from RespiratoryGatingLib.methods.sector.text import hints_of_text, passing_text, steady_text
 
 SAMPLES = 32
 LEAST_RANGE = 1e-30
 FAINT_COLOUR = 20  # grey levels, from a pixel's grey down to its weakest channel
 CONTEXT = 32  # pixels round the sector, where the rest of a name can be seen
 AT_ONCE = 8  # pictures
+MEANS_DONE = 0.8  # of the progress
 
 Channel = Callable[[np.ndarray], np.ndarray]  # from a frame to (rows, columns) of it
 
@@ -72,15 +74,22 @@ class Screen:
         """For text that comes and goes.
 
         among: (n,), rising, the only frames to be exported. The others count as suspect.
-        reduction, run: the frames are searched in pixels so many times as large, and in means of so many.
+        reduction: the frames are searched in pixels so many times as large.
+        run: and first in means of so many, for speed. Still tissue can look like text there, so single frames decide.
         """
         among = np.arange(len(self._frames)) if among is None else among
         suspect = np.ones(len(self._frames), bool)
         if self._is_mr:
             return Screening(self.sector, ~suspect)
-        log_odds = self._log_odds([self._frames[index] for index in among.tolist()], reduction, run, progress)
-        blank, suspect_runs = passing_text(log_odds, self._shrunk_echoes(reduction))
-        suspect[among] = np.repeat(suspect_runs, run)[: len(among)]
+        echoes = self._shrunk_echoes(reduction)
+        log_odds = self._log_odds(among, reduction, run, progress if run == 1 else progress.part(0, MEANS_DONE))
+        if run > 1:
+            run_of = np.arange(len(among)) // run
+            again = binary_dilation(hints_of_text(log_odds, echoes))[run_of]
+            log_odds = log_odds[run_of]
+            if again.any():
+                log_odds[again] = self._log_odds(among[again], reduction, 1, progress.part(MEANS_DONE, 1))
+        blank, suspect[among] = passing_text(log_odds, echoes)
         return Screening(self._without(blank, steady_text(self._mean_log_odds, self._shrunk_echoes(1))), suspect)
 
     @cached_property
@@ -105,9 +114,9 @@ class Screen:
         crops = [frame[self._round_echoes] for frame in self._sampled]
         return np.asarray(np.max([text_log_odds([self._mean(crops, each)] * 3) for each in self._channels(crops)], 0))
 
-    def _log_odds(self, frames: Frames, reduction: float, run: int, progress: Progress) -> np.ndarray:
+    def _log_odds(self, among: np.ndarray, reduction: float, run: int, progress: Progress) -> np.ndarray:
         """(runs, cells down, cells across), of text round the echoes."""
-        crops = [frame[self._box.slices][self._round_echoes] for frame in frames]
+        crops = [self._frames[index][self._box.slices][self._round_echoes] for index in among.tolist()]
         runs = [crops[part] for part in chunks(len(crops), run)]
 
         def log_odds_of(part: slice) -> np.ndarray:

@@ -91,24 +91,40 @@ def steady_text(log_odds: np.ndarray, sector: np.ndarray, lone_letters: bool = T
 
 def passing_text(log_odds: np.ndarray, sector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A mask to blank, (rows, columns) as the `sector` is; and a (frames,) one of those to leave out."""
-    usual = np.median(log_odds[spread_out(len(log_odds), USUAL_FRAMES)], 0)
-    blank = steady_text(usual, sector)
-    share = _share_of_cells(sector)
-    is_steady = (_share_of_cells(blank) > 0) & (cv2.dilate(usual, np.ones((3, 3), np.uint8)) > LIKELY)
+    blank = steady_text(_usual(log_odds), sector)
     suspect = np.zeros(len(log_odds), bool)
     doubtful = np.zeros_like(blank)
+    for frame, line in _passing_lines(log_odds, sector):
+        if line.is_plain or line.evidence > SUSPECT or _is_switched(log_odds, frame, line):
+            line.cover(blank if line.is_plain else doubtful)
+            suspect[_frames_shown(log_odds, frame, line)] = True  # even if blanked: it may go on unseen
+    if suspect.mean() > MOST_LEFT_OUT:
+        return blank | doubtful, np.zeros_like(suspect)
+    return blank, suspect
+
+
+def hints_of_text(log_odds: np.ndarray, sector: np.ndarray) -> np.ndarray:
+    """(frames,): a mask of those in which a line that is not always there shows, however faintly."""
+    return np.isin(np.arange(len(log_odds)), [frame for frame, _line in _passing_lines(log_odds, sector)])
+
+
+def _usual(log_odds: np.ndarray) -> np.ndarray:
+    return np.asarray(np.median(log_odds[spread_out(len(log_odds), USUAL_FRAMES)], 0))
+
+
+def _passing_lines(log_odds: np.ndarray, sector: np.ndarray) -> Iterator[tuple[int, _Line]]:
+    """With their frames."""
+    usual = _usual(log_odds)
+    share = _share_of_cells(sector)
+    is_blanked = _share_of_cells(steady_text(usual, sector)) > 0
+    is_steady = is_blanked & (cv2.dilate(usual, np.ones((3, 3), np.uint8)) > LIKELY)
     for frame, each in enumerate(log_odds):
         pooled = cv2.blur(each, WORD)
         pooled[is_steady] = LIKELY
         for line in _lines(pooled, share):
             if line.is_label and not line.is_plain and usual[line.patch][line.cells].max() > LIKELY:
                 continue  # the scanner's own, which flickers round the limits
-            if line.is_plain or line.evidence > SUSPECT or _is_switched(log_odds, frame, line):
-                line.cover(blank if line.is_plain else doubtful)
-                suspect[_frames_shown(log_odds, frame, line)] = True  # even if blanked: it may go on unseen
-    if suspect.mean() > MOST_LEFT_OUT:
-        return blank | doubtful, np.zeros_like(suspect)
-    return blank, suspect
+            yield frame, line
 
 
 def _share_of_cells(mask: np.ndarray) -> np.ndarray:
