@@ -1,65 +1,37 @@
-"""The entry point, and the settings of the whole process. Slicer and scripts, which import the libraries, get none."""
+"""The commands as one application, and its entry point."""
 
-import atexit
-import gc
-import io
-import os
-import signal
-import sys
-from contextlib import suppress
-from importlib import import_module
-from types import ModuleType
+from typing import Any
 
-YOUNG_OBJECTS = 500_000  # between collections; more than the libraries make as they load
-BLAS_SPIN = 20  # an idle thread spins for 2²⁰ cycles, under a millisecond, before it sleeps. OpenBLAS's own is 2²⁸
-HEAP_BYTES = 31 * 2**20  # just under the most that glibc's malloc will take from its heap
-UNUSED_NUMPY = ("f2py", "testing")  # SciPy loads them, and with them pytest, only by copying NumPy's names
+import typer
+from typer.core import TyperGroup
+
+from organmotion import commands, process
+from OrganMotionLib import RESEARCH_ONLY, __version__
+
+
+class _OnDemand(TyperGroup):
+    """Loads only the command that is asked for: the workflows' options take time to import."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return commands.NAMES
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        for name in [cmd_name] if cmd_name in commands.NAMES else commands.NAMES:  # all, to suggest the nearest
+            alone = typer.Typer(add_completion=False)
+            alone.command(name)(getattr(commands.module(name), name.replace("-", "_")))
+            self.add_command(typer.main.get_command(alone))
+        return super().get_command(ctx, cmd_name)
+
+
+app = typer.Typer(
+    cls=_OnDemand,
+    help=f"OrganMotion {__version__}: imaging of organs that will not hold still. {RESEARCH_ONLY}",
+    callback=lambda: None,  # which makes it a group, though it has no command yet
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
 
 
 def main() -> None:
-    statuses: list[int] = []  # the first one counts
-
-    def unwind(number: int, _frame: object) -> None:
-        """Which removes what was half written."""
-        statuses.append(128 + number)
-        sys.exit(128 + number)
-
-    atexit.register(lambda: _leave(statuses[0]) if statuses else None)  # the first, and so the last clean-up to run
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, unwind)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page that lacks most scripts
-        sys.stdout.reconfigure(errors="backslashreplace")
-    start_lightly()
-    from organmotion.app import application
-
-    try:
-        application(*sys.argv[1:2])()
-    except SystemExit as ending:
-        if isinstance(ending.code, int):
-            statuses.append(ending.code)
-        raise
-
-
-def start_lightly() -> None:
-    """Before NumPy is imported. None of this changes a result."""
-    gc.set_threshold(YOUNG_OBJECTS)  # arrays are freed by their reference counts
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", str(BLAS_SPIN))  # NumPy, SciPy and OpenCV each start a pool
-    numpy = import_module("numpy")
-    for name in UNUSED_NUMPY:
-        setattr(numpy, name, _on_first_use(f"numpy.{name}"))
-    # Once it has freed a block, malloc reuses memory for any smaller one. Until then, each array gets new pages.
-    numpy.empty(HEAP_BYTES, "uint8")
-
-
-def _leave(status: int) -> None:
-    """Unloading the libraries takes time, and one that was stopped halfway through its import can abort in it."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        with suppress(OSError, ValueError):  # closed
-            stream.flush()
-    os._exit(status)
-
-
-def _on_first_use(name: str) -> ModuleType:
-    stand_in = ModuleType(name)
-    vars(stand_in)["__getattr__"] = lambda attribute: getattr(import_module(name), attribute)
-    return stand_in
+    process.run(app)

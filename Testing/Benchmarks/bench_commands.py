@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import phantom_files
 from harness import PHANTOM, Row, command_line
-from organmotion.app import application
+from organmotion.main import app
 from OrganMotionLib.job import Job
 from OrganMotionLib.scene import host
 from phantom_files import COMMANDS
@@ -24,8 +24,8 @@ MOST_FIXED_COST = 2  # times that of importing Slicer
 REPEATS = 3  # of which the least counts. The things compared take turns, since the machine's speed drifts
 # Under the command line's own settings: idle threads that spin would add to the work, and so lessen the fixed cost.
 WARM_WORK = """
-import sys, time, organmotion.main
-organmotion.main.start_lightly()
+import sys, time, organmotion.process
+organmotion.process.start_lightly()
 from bench_commands import work_seconds
 for _ in sys.stdin:
     print(work_seconds(sys.argv[1:], time.process_time), flush=True)
@@ -82,7 +82,7 @@ def work_seconds(arguments, clock=time.perf_counter):
         patch.object(Job, "run", timed_run),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        failed = application()([*map(str, arguments), "--out", f"{folder}/out"], standalone_mode=False)
+        failed = app([*map(str, arguments), "--out", f"{folder}/out"], standalone_mode=False)
     assert spent and not failed, arguments
     return sum(spent)
 

@@ -31,9 +31,11 @@ def test_only_the_entry_point_changes_the_process():
     script = """
 import gc, os
 before = gc.get_threshold(), dict(os.environ)
-import organmotion.main, organmotion.app, OrganMotionLib.options
+import sys, organmotion.main
+assert "numpy" not in sys.modules  # or it would load before its settings are made
+import OrganMotionLib.options
 assert before == (gc.get_threshold(), dict(os.environ))
-organmotion.main.start_lightly()
+organmotion.process.start_lightly()
 import numpy, scipy.ndimage
 numpy.testing.assert_equal(1, 1)  # what was put off still works
 """
