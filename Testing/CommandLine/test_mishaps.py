@@ -46,8 +46,8 @@ def test_interrupt_while_writing_leaves_nothing(arguments, number, tmp_path):
 
 def test_a_label_that_a_redirected_output_cannot_spell_is_no_failure(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as on Windows
-    script = "from organmotion import app, console, main\n"
-    script += "app.application = lambda: lambda: console.tell({'Name': '\\u809d'})\nmain.main()"
+    script = "from organmotion import console, main\n"
+    script += "main.app = lambda: console.tell({'Name': '\\u809d'})\nmain.main()"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == rb"Name: \u809d"
 
 
