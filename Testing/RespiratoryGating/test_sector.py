@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from burned_in import FONTS, burn, dithered, ink, likeness, recompressed
 from RespiratoryGatingLib.formats.reading import read_recording
-from RespiratoryGatingLib.methods.frames import Box
+from RespiratoryGatingLib.methods.frames import Box, spread_out
 from RespiratoryGatingLib.methods.sector.fan import scanned_shape
 from RespiratoryGatingLib.methods.sector.network import CELL, text_log_odds
 from RespiratoryGatingLib.methods.sector.screening import Screen
@@ -105,6 +105,14 @@ def test_a_name_near_the_tissues_grey_leaves_no_trace(name, text, font, height, 
     screening = screened(burned)
     assert max(likeness(frame, opacity) for frame in burned) > 0.15
     assert max(likeness(frame, opacity) for frame in (burned * screening.sector)[~screening.suspect]) < 0.1
+
+
+@pytest.mark.parametrize("level", [90, 140])
+def test_a_faint_blurred_name_in_every_frame_is_blanked(level):
+    clip = read_recording(data("lung-ultrasound/clip-1.mov")).frames
+    frames = [clip[index] for index in spread_out(len(clip), 30)]
+    opacity = cv2.GaussianBlur(ink(frames[0].shape, "Okafor, N.", "cmss10", 20, (126, 63)), (0, 0), 1.2)
+    assert not sector_of(recompressed(burn(frames, opacity, level)))[opacity > 0.1].any()
 
 
 @pytest.mark.parametrize("height", [50, 80, 130])

@@ -84,7 +84,8 @@ def steady_text(log_odds: np.ndarray, sector: np.ndarray, lone_letters: bool = T
     """A mask to blank, (rows, columns) as the `sector` is, from one picture of the whole clip."""
     blank = np.zeros_like(sector)
     for line in _lines(cv2.blur(log_odds, WORD), _share_of_cells(sector)):
-        if line.is_plain if lone_letters else line.evidence > PLAIN:
+        is_suspect = line.evidence > SUSPECT and line.inside > MOSTLY  # and in too many frames to leave them out
+        if (line.is_plain or is_suspect) if lone_letters else line.evidence > PLAIN:
             line.cover(blank)
     return blank
 
