@@ -60,8 +60,8 @@ def line_of_text(rng, fonts):
     draw = ImageDraw.Draw(picture)
     draw.fontmode = "1" if rng.random() < 0.15 else "L"
     draw.text((size, size), text, 255, face)
-    if rng.random() < 0.16:
-        picture = picture.rotate(rng.choice([90, *rng.uniform(-65, 65, 3)]), Image.BILINEAR, expand=True)
+    if rng.random() < 0.28:
+        picture = picture.rotate(rng.choice([90, -90, *rng.uniform(-65, 65, 3)]), Image.BILINEAR, expand=True)
     opacity = np.asarray(picture.crop(picture.getbbox()), np.float32) / 255
     if rng.random() < 0.12:  # the screen was scaled, or the font is drawn in coarse dots
         scale = rng.uniform((0.75, 0.8), (1.6, 1.5))

@@ -64,24 +64,27 @@ def blended(frame, opacity, level):
     return cv2.convertScaleAbs(frame + (level - frame) * opacity)
 
 
-def labels(picture, ink, lines):
-    """(cells down, cells across) of NO_TEXT, TEXT and UNSURE.
-
-    ink: what the text added to the picture, before it was stored. lines: a mask of where text is, was or will next be.
-    """
+def shows(picture, ink):
+    """A mask of where the picture's Laplacian goes with the ink's."""
 
     def pooled(values):
         return cv2.blur(values, (21, 9))
 
-    def in_cells(mask):
-        return cv2.resize(mask.astype(np.float32), None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
-
     seen = cv2.Laplacian(picture.astype(np.float32), -1)
     drawn = cv2.Laplacian(ink, -1)
     power = pooled(drawn**2)
-    shows = lines & (power > LEAST_INK**2) & (pooled(seen * drawn) > VISIBLE * np.sqrt(np.abs(power * pooled(seen**2))))
+    return (power > LEAST_INK**2) & (pooled(seen * drawn) > VISIBLE * np.sqrt(np.abs(power * pooled(seen**2))))
+
+
+def labels(is_shown, lines):
+    """(cells down, cells across) of NO_TEXT, TEXT and UNSURE. lines: a mask of where text is, was or will next be."""
+
+    def in_cells(mask):
+        return cv2.resize(mask.astype(np.float32), None, fx=1 / CELL, fy=1 / CELL, interpolation=cv2.INTER_AREA)
+
     near = cv2.dilate(lines.view(np.uint8), np.ones((9, 25), np.uint8))
-    return np.select([in_cells(shows) > 0.35, in_cells(near) > 0], [TEXT, UNSURE], NO_TEXT).astype(np.uint8)
+    choices = [in_cells(is_shown & lines) > 0.35, in_cells(near) > 0]
+    return np.select(choices, [TEXT, UNSURE], NO_TEXT).astype(np.uint8)
 
 
 def without_text(rng):
@@ -103,7 +106,7 @@ def examples(seed, fonts):
     clean = without_text(rng)
     opacity, level, lines = overlays.text_layer(rng, np.mean(clean, 0), fonts)
     first = rng.integers(-3, FRAMES, overlays.MOST_LINES)[lines]
-    last = first + rng.choice([1, 2, 3, 99, 99, 99], overlays.MOST_LINES)[lines] - np.minimum(first, 0)
+    last = first + rng.choice([1, 1, 2, 3, 99, 99], overlays.MOST_LINES)[lines] - np.minimum(first, 0)
     burned = [blended(frame, opacity * ((first <= time) & (time < last)), level) for time, frame in enumerate(clean)]
     if rng.random() < 0.12:  # the screen was filmed, or scaled up
         sigma = rng.uniform(0.5, 1.3)
@@ -111,7 +114,12 @@ def examples(seed, fonts):
     kept = dithered(rng, burned) if rng.random() < 0.07 else stored(rng, burned, lossless=0.25)
     inks = np.subtract(burned, clean, dtype=np.float32)
     for time, picture in enumerate(kept):
-        neighbours = kept[max(time - 1, 0)], picture, kept[min(time + 1, FRAMES - 1)]
-        yield neighbours, labels(picture, inks[time], (lines > 0) & (first <= time + 1))
+        before = max(time - 1, 0)
+        after = min(time + 1, FRAMES - 1)
+        is_shown = shows(picture, inks[time])
+        for other in (before, after):  # on still tissue, the faintest text shows as it comes or goes
+            is_switched = (first <= time) & (time < last) & ((other < first) | (last <= other))
+            is_shown |= is_switched & shows(np.subtract(picture, kept[other], dtype=np.float32), inks[time])
+        yield (kept[before], picture, kept[after]), labels(is_shown, (lines > 0) & (first <= time + 1))
     mean = echoes.in_bytes(np.mean(kept, 0))
-    yield (mean,) * 3, labels(mean, inks.mean(0), lines > 0)
+    yield (mean,) * 3, labels(shows(mean, inks.mean(0)), lines > 0)

@@ -11,12 +11,14 @@ from torch import nn
 
 from RespiratoryGatingLib.methods.sector.network import CELL, WEIGHTS, features
 
-CLIPS = 10_000
-STEPS = 50_000
+CLIPS = 6_000
+STEPS = 36_000
 BATCH = 12
 CROP = (20, 24)  # cells
-LEARNING_RATE = 4e-3
-WEIGHT_DECAY = 0.03
+LEARNING_RATE = 3e-3
+WARM_UP = 200  # steps
+COOL_DOWN = 0.8  # of the steps
+WEIGHT_DECAY = 0.05
 MISS_WEIGHT = 2
 HARD_SHARE = 0.01  # of the cells without text, whose loss counts again: a clip has a million, and none may fire
 HARD_WEIGHT = 5
@@ -27,10 +29,15 @@ def layer(given, made, size=3, stride=1, dilation=1):
     return nn.Sequential(convolution, nn.BatchNorm2d(made), nn.ReLU(inplace=True))
 
 
+class Residual(nn.Sequential):
+    def forward(self, given):
+        return given + super().forward(given)
+
+
 def new_network():
-    """Each output sees a square of 74 pixels: a short word."""
-    fine = [layer(4, 24, 4, 2), layer(24, 32, 3, 2), layer(32, 32)]
-    coarse = [layer(32, 48, 3, 2), layer(48, 48), layer(48, 48, dilation=2)]
+    """Each output sees a square of 128 pixels: a word."""
+    fine = [layer(4, 32, 4, 2), layer(32, 32, 3, 2), Residual(layer(32, 32))]
+    coarse = [layer(32, 48, 3, 2), *(Residual(layer(48, 48, dilation=dilation)) for dilation in (1, 2, 3))]
     return nn.Sequential(*fine, *coarse, nn.Conv2d(48, 1, 1))
 
 
@@ -59,21 +66,35 @@ def loss_of(log_odds, labels):
     return (MISS_WEIGHT * missed.sum() + false_alarms.sum() + HARD_WEIGHT * worst.sum()) / labels.numel()
 
 
+def as_matrix(kernels):
+    """A view, (outputs, inputs), of channels-last kernels."""
+    return kernels.detach().permute(0, 2, 3, 1).view(len(kernels), -1)
+
+
 def train(network, examples, steps):
+    """The hidden kernels learn by Muon, which is several times as fast here as AdamW."""
     rng = np.random.default_rng(0)
     network.to(memory_format=torch.channels_last).train()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, total_steps=steps, pct_start=0.05)
+    kernels = [each for each in network[:-1].parameters() if each.ndim == 4]
+    matrices = list(map(as_matrix, kernels))
+    others = [each for each in network.parameters() if each.ndim == 1] + [network[-1].weight]
+    optimisers = [
+        torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, weight_decay=0, fused=True),
+    ]
     losses = []
     for step in range(1, steps + 1):
         inputs, labels = batch(rng, examples)
         with torch.autocast("cpu"):
             log_odds = network(inputs)
         loss = loss_of(log_odds[:, 0].float(), labels)
-        optimiser.zero_grad()
+        network.zero_grad()
         loss.backward()
-        optimiser.step()
-        schedule.step()
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            matrix.grad = as_matrix(kernel.grad)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(step / WARM_UP, 1, (1 - step / steps) / COOL_DOWN)
+            optimiser.step()
         losses.append(loss.item())
         if step % 1000 == 0:
             print(f"Step {step}: loss {np.mean(losses[-1000:]):.4f}", flush=True)
@@ -90,6 +111,7 @@ if __name__ == "__main__":
     parser.add_argument("fonts", type=Path, help="a folder that holds the fonts named in overlays.py")
     fonts = parser.parse_args().fonts
     torch.manual_seed(0)
+    torch.set_flush_denormal(True)
     network = new_network()
     train(network, [each for seed in range(CLIPS) for each in screens.examples(seed, fonts)], STEPS)
     save(network, WEIGHTS)

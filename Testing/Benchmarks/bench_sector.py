@@ -31,7 +31,7 @@ OTHER_CLIPS = [
 NAMES = ["ROE RICHARD 50982", "Okafor, N.", "LI MEI 1974-11-23", "van der Berg", "MRN 286114"]
 LETTERS = list("CDFHNPTUXZ47")
 SIZES = [11, 13, 16, 20, 28, 40]  # pixels to the em
-TEXT_SEED = 20270106  # no constant was tuned on its cases
+TEXT_SEED = 20270107  # no constant was tuned on its cases
 SCANNERS_LETTERING = {  # a line on black, in each of three scanners' own type
     "US-PAL-8-10x-echo": np.s_[28:42, 0:94],
     "US-RGB-8-epicard": np.s_[24:40, 18:202],

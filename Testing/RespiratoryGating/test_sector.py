@@ -9,6 +9,7 @@ from RespiratoryGatingLib.methods.frames import Box, spread_out
 from RespiratoryGatingLib.methods.sector.fan import scanned_shape
 from RespiratoryGatingLib.methods.sector.network import CELL, text_log_odds
 from RespiratoryGatingLib.methods.sector.screening import Screen
+from RespiratoryGatingLib.methods.sector.text import passing_text
 from shared import data
 
 SHAPE = (360, 480)
@@ -107,6 +108,30 @@ def test_a_name_near_the_tissues_grey_leaves_no_trace(name, text, font, height, 
     assert max(likeness(frame, opacity) for frame in (burned * screening.sector)[~screening.suspect]) < 0.1
 
 
+@pytest.mark.parametrize(
+    ("angle", "middle", "length"), [(0, (40, 150), 1), (90, (150, 200), 1), (-90, (250, 150), 3), (45, (200, 250), 2)]
+)
+def test_a_name_near_the_tissues_grey_that_flashes_at_any_angle_is_hidden(angle, middle, length):
+    burned = list(read_recording(data("lung-ultrasound/clip-2.mov")).frames[:14])
+    turn = cv2.getRotationMatrix2D(middle, angle, 1)
+    shape = burned[0].shape
+    opacity = cv2.warpAffine(ink(shape, "Okafor, N.", "cmr10", 16, middle), turn, shape[::-1])
+    shown = np.s_[6 : 6 + length]
+    burned[shown] = burn(burned[shown], opacity, burned[6][opacity > 0.3].mean() + 12)
+    assert likeness(burned[6], opacity) > 0.15
+    assert is_hidden(burned, opacity, shown)
+
+
+def test_a_flash_too_faint_for_a_line_leaves_its_frames_out_unless_it_is_slow_or_recurs():
+    sector = np.ones((20 * CELL, 20 * CELL), bool)
+    log_odds = np.full((40, 20, 20), -6, np.float32)
+    log_odds[5:8, 4:7, 4:7] = 0
+    log_odds[18:31, 12:15, 12:15] = -np.abs(np.arange(-6, 7))[:, None, None]
+    log_odds[[12, 25, 38], 4:7, 14:17] = 0
+    blank, suspect = passing_text(log_odds, sector)
+    assert not blank.any() and np.flatnonzero(suspect).tolist() == [4, 5, 6, 7, 8]
+
+
 @pytest.mark.parametrize("level", [90, 140])
 def test_a_faint_blurred_name_in_every_frame_is_blanked(level):
     clip = read_recording(data("lung-ultrasound/clip-1.mov")).frames
@@ -202,7 +227,9 @@ def test_a_dithered_logo_or_ecg_is_not_taken_for_echoes(name, scale):
     frames = [cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for frame in frames]
     plain = sector_of(frames)
     screening = screened(list(map(dithered, frames)))
-    assert screening.sector[plain & (np.mean(frames, 0) > 20)].mean() > 0.995 and not screening.suspect.any()
+    is_lit = (np.mean(frames, 0) > 20).view(np.uint8)
+    tissue = plain & (cv2.morphologyEx(is_lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) > 0)  # without the logo
+    assert screening.sector[tissue].mean() > 0.995 and not screening.suspect.any()
     assert not screening.sector[np.flatnonzero(plain.any(1))[-1] + 6 :].any()
 
 

@@ -23,7 +23,7 @@ CONTRAST_WINDOW = (11, 11)  # pixels
 LEAST_CONTRAST = 0.7  # grey levels, RMS: a little over the rounding
 LARGEST_CHANGE = 4.0  # times that RMS
 REDUCTION = 2.5  # from each level of the pyramid to the next
-FEWEST_CELLS = 10  # along a level's side: what the network sees at once
+FEWEST_CELLS = 10  # along the side of a level: a short word
 LARGE_TYPE = 5  # cells, that a line and its halo must be tall to count at a coarse level
 KEPT_NETWORKS = 4 * WORKERS
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -82,14 +83,20 @@ class Screen:
         if self._is_mr:
             return Screening(self.sector, ~suspect)
         echoes = self._shrunk_echoes(reduction)
-        log_odds = self._log_odds(among, reduction, run, progress if run == 1 else progress.part(0, MEANS_DONE))
+        # Between frames that a video only repeats, all motion would look as if it were switched on.
+        is_new = np.array(
+            [True, *(not np.array_equal(self._frames[a], self._frames[b]) for a, b in pairwise(among.tolist()))]
+        )
+        new = among[is_new]
+        log_odds = self._log_odds(new, reduction, run, progress if run == 1 else progress.part(0, MEANS_DONE))
         if run > 1:
-            run_of = np.arange(len(among)) // run
+            run_of = np.arange(len(new)) // run
             again = binary_dilation(hints_of_text(log_odds, echoes))[run_of]
             log_odds = log_odds[run_of]
             if again.any():
-                log_odds[again] = self._log_odds(among[again], reduction, 1, progress.part(MEANS_DONE, 1))
-        blank, suspect[among] = passing_text(log_odds, echoes)
+                log_odds[again] = self._log_odds(new[again], reduction, 1, progress.part(MEANS_DONE, 1))
+        blank, left_out = passing_text(log_odds, echoes)
+        suspect[among] = left_out[np.cumsum(is_new) - 1]
         return Screening(self._without(blank, steady_text(self._mean_log_odds, self._shrunk_echoes(1))), suspect)
 
     @cached_property

@@ -1,8 +1,13 @@
 """From the network's log-odds of text to rectangles that are blanked, and frames that are left out.
 
 A line of text is a patch of likely cells, and its evidence is Σ (log-odds − LIKELY) over them: a cluster mass. Tissue
-can look like a letter or two, but it comes and goes gradually, where text is switched on. A line is blanked by a whole
-rectangle, so that no outline of a letter is left. Log-odds are (cells down, cells across); frames come first.
+can look like a letter or two, but it comes and goes gradually, where text is switched on. So text that is too faint to
+make a line still shows as a flash in the pooled log-odds P, at its first and its last frame t:
+
+    P(t) + RISE_WEIGHT · (P(t) − min(P(t − 1), P(t + 1))) > FLASH
+
+A line is blanked by a whole rectangle, so that no outline of a letter is left. Log-odds are (cells down, cells across);
+frames come first.
 """
 
 from collections.abc import Iterator
@@ -18,11 +23,15 @@ from RespiratoryGatingLib.methods.sector.network import CELL
 WORD = (3, 1)  # cells across and down, over which log-odds are pooled
 LIKELY = -1.0  # log-odds, down to which a line is followed
 LEAST_PEAK = 0.8  # log-odds
-PLAIN = 90.0  # evidence, from which a line is blanked
+PLAIN = 120.0  # evidence, from which a line is blanked
 SUSPECT = 60.0  # from which its frames are left out
 FAINT = 20.0  # from which they are if it is switched on or off
 SWITCH = 4.0  # log-odds, from one frame to the next
 SWITCH_REACH = 9  # frames to either side
+SQUARE = (3, 3)  # cells, over which a flash is pooled: it may run in any direction
+RISE_WEIGHT = 0.5
+FLASH = 1.5  # log-odds
+UNRIVALLED = 2.5  # log-odds above its place at all other times; a valve flashes in every beat
 WHOLE_LETTER = 5.5  # log-odds, from which what is as narrow as a letter is one: no vessel, and no part of a word
 WORD_GAP = 7  # cells
 SHORTEST_WORD = 2  # of its heights
@@ -40,7 +49,7 @@ REACH = 64  # frames to either side, through which a line is followed
 CLEAR_PERCENTILE = 20  # of those frames' log-odds: the place without text
 STILL_SHOWN = 2.5  # log-odds above that, which a frame must keep to count as showing the line
 USUAL_FRAMES = 48
-MOST_LEFT_OUT = 1 / 3  # of the frames; text that shows in more is blanked instead
+MOST_LEFT_OUT = 1 / 3  # of the frames; text that shows in more is blanked instead, if that loses less
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,12 @@ class _Line:
     peak: float  # log-odds
     evidence: float
     inside: float  # the share of its cells that lie in the sector
+
+    @classmethod
+    def of(cls, patch: tuple[slice, slice], cells: np.ndarray, pooled: np.ndarray, share: np.ndarray) -> "_Line":
+        """pooled: log-odds. share: how much of each cell the sector covers."""
+        values = pooled[patch][cells]
+        return cls(patch, cells, values.max(), np.sum(values - LIKELY), share[patch][cells].mean())
 
     @property
     def is_plain(self) -> bool:
@@ -99,14 +114,18 @@ def passing_text(log_odds: np.ndarray, sector: np.ndarray) -> tuple[np.ndarray, 
         if line.is_plain or line.evidence > SUSPECT or _is_switched(log_odds, frame, line):
             line.cover(blank if line.is_plain else doubtful)
             suspect[_frames_shown(log_odds, frame, line)] = True  # even if blanked: it may go on unseen
-    if suspect.mean() > MOST_LEFT_OUT:
+    for frame, line in _flashes(log_odds, sector & ~blank):
+        line.cover(doubtful)
+        suspect[_frames_shown(log_odds, frame, line)] = True
+    if suspect.mean() > MOST_LEFT_OUT and doubtful[sector].mean() <= suspect.mean():
         return blank | doubtful, np.zeros_like(suspect)
     return blank, suspect
 
 
 def hints_of_text(log_odds: np.ndarray, sector: np.ndarray) -> np.ndarray:
     """(frames,): a mask of those in which a line that is not always there shows, however faintly."""
-    return np.isin(np.arange(len(log_odds)), [frame for frame, _line in _passing_lines(log_odds, sector)])
+    found = [*_passing_lines(log_odds, sector), *_flashes(log_odds, sector)]
+    return np.isin(np.arange(len(log_odds)), [frame for frame, _line in found])
 
 
 def _usual(log_odds: np.ndarray) -> np.ndarray:
@@ -128,6 +147,26 @@ def _passing_lines(log_odds: np.ndarray, sector: np.ndarray) -> Iterator[tuple[i
             yield frame, line
 
 
+def _flashes(log_odds: np.ndarray, sector: np.ndarray) -> Iterator[tuple[int, _Line]]:
+    """With their frames. What is always there, such as a logo, is no part of one."""
+    share = _share_of_cells(sector)
+    is_free = (share > 0) & (cv2.blur(_usual(log_odds), SQUARE) < LIKELY)
+    pooled = np.array([cv2.blur(each, SQUARE) for each in log_odds])
+    for frame, each in enumerate(pooled):
+        rise = each - pooled[max(0, frame - 1) : frame + 2].min(0)
+        score = each + RISE_WEIGHT * rise
+        flashing = is_free & (score > FLASH)
+        if not flashing.any():
+            continue
+        labels = cv2.connectedComponents(cv2.dilate(flashing.view(np.uint8), np.ones(SQUARE, np.uint8)))[1]
+        for label, patch in enumerate(find_objects(labels), 1):
+            cells = labels[patch] == label
+            course = pooled[:, *patch][:, cells].max(1)
+            elsewhen = np.abs(np.arange(len(course)) - frame) > SWITCH_REACH
+            if course[frame] - course[elsewhen].max(initial=-np.inf) > UNRIVALLED:
+                yield frame, _Line.of(patch, cells, each, share)
+
+
 def _share_of_cells(mask: np.ndarray) -> np.ndarray:
     """(cells down, cells across): how much of each a (rows, columns) mask covers."""
     rows, columns = mask.shape
@@ -143,9 +182,7 @@ def _lines(pooled: np.ndarray, share: np.ndarray) -> Iterator[_Line]:
     likely = near & (pooled > LIKELY)
     labels = cv2.connectedComponents(cv2.dilate(likely.view(np.uint8), np.ones((1, WORD_GAP), np.uint8)))[1] * likely
     for label, patch in enumerate(find_objects(labels), 1):
-        cells = labels[patch] == label
-        values = pooled[patch][cells]
-        line = _Line(patch, cells, values.max(), np.sum(values - LIKELY), share[patch][cells].mean())
+        line = _Line.of(patch, labels[patch] == label, pooled, share)
         if line.peak > LEAST_PEAK and line.evidence > FAINT and line.inside > 0:
             yield line
 
