@@ -169,15 +169,20 @@ def tuned_on(whole):
     yield [frame[::-1].copy() for frame in turned(frames, 30)], every
     yield [frame[: -rows // 10, columns // 4 :].copy() for frame in frames], every
     yield recompressed([cv2.convertScaleAbs(frame, alpha=1.4) for frame in frames]), np.flatnonzero(every % 3 < 2)
-
-
-def set_aside(whole):
-    """Likewise, those that nothing was tuned on."""
     frames, rows, columns, every = shrunk(whole[:60], 0.45)
     yield turned([frame[:, ::-1] for frame in frames], 10), every
     yield [frame[::-1].copy() for frame in turned(frames, -25)], every
     yield [frame[: -rows // 8, columns // 7 : -columns // 7].copy() for frame in frames], every
     yield recompressed([cv2.convertScaleAbs(frame, alpha=0.7) for frame in frames]), np.flatnonzero(every % 5 != 2)
+
+
+def set_aside(whole):
+    """Likewise, those that nothing was tuned on."""
+    frames, rows, columns, every = shrunk(whole[:58], 0.55)
+    yield turned(frames, 15), every
+    yield [frame[::-1, ::-1].copy() for frame in turned(frames, 20)], every
+    yield [frame[: -rows // 9, columns // 10 : -columns // 6].copy() for frame in frames], every
+    yield recompressed([cv2.convertScaleAbs(frame, alpha=0.8) for frame in frames]), np.flatnonzero(every % 6 != 1)
 
 
 def outcome(frames, times, kept, labels):
@@ -191,22 +196,25 @@ def outcome(frames, times, kept, labels):
     return verdict if ours.systole_is_clear else f"{verdict} with a caution"
 
 
-def measure_echo_from_behind():
+def rows_of_views(what, seen):
+    """seen: from a clip's frames to those that the views are made of."""
     tuned = Counter()
     fresh = Counter()
     for name, labels in CLIPS.items():
         recording = read_recording(data(f"echo/{name}"))
-        frames = seen_from_behind(recording.frames)
-        views = [(frames, np.arange(len(frames))), *tuned_on(frames)]
+        frames = seen(recording.frames)
+        views = [(frames[:64], np.arange(len(frames[:64]))), *tuned_on(frames)]
         tuned.update(outcome(view, recording.times, kept, labels) for view, kept in views)
         fresh.update(outcome(view, recording.times, kept, labels) for view, kept in set_aside(frames))
-    for what, counts in (
-        ("The clips with depth reversed, as from the oesophagus, and no ECG; nine views of each, tuned on", tuned),
-        ("Four views of each, set aside: turned, upside down, cropped, or darker at ⅘ of the frame rate", fresh),
-    ):
+    for which, counts in (("13 views of each clip, tuned on", tuned), ("four more, set aside", fresh)):
         measured = "; ".join(f"{verdict}: {count}" for verdict, count in counts.most_common())
         is_met = not counts["wrong"] and not counts["3 frames off"]
-        yield Row(what, SEMI_SIMULATED, measured, "within 2 frames, or a caution", is_met)
+        yield Row(f"{what}: {which}", SEMI_SIMULATED, measured, "within 2 frames, or a caution", is_met)
+
+
+def measure_echo_views():
+    yield from rows_of_views("Through the chest, no ECG", list)
+    yield from rows_of_views("Depth reversed, as from the oesophagus, no ECG", seen_from_behind)
 
 
 def block_offset(block, area):

@@ -210,6 +210,20 @@ def test_beats_that_the_rest_of_the_picture_does_not_share_are_refused(heart, mo
         merged(heart, use_ecg=False)
 
 
+def test_a_near_part_that_turns_at_other_moments_than_the_rest_is_refused_until_the_user_decides(heart, monkeypatch):
+    def late_by_the_probe(view, motion, times):
+        curve = contraction(replace(view, ventricle=view.middle), motion, times)
+        return np.roll(curve, round(0.2 / np.diff(times).mean())) if view.ventricle[1] < view.middle[1] else curve
+
+    monkeypatch.setattr(ventricle, "contraction", late_by_the_probe)
+    monkeypatch.setattr(ventricle, "DEEP_VOTE", np.inf)
+    monkeypatch.setattr(ventricle, "LIKE_WHOLE", np.inf)
+    with pytest.raises(InputError, match=r"turn at different moments.*ROI"):
+        merged(heart, use_ecg=False)
+    rows, columns = heart.recording.frames[0].shape
+    assert merged(heart, use_ecg=False, roi=(0, 0, columns, rows)).figures.systole_is_clear
+
+
 def test_the_valves_overrule_walls_that_are_not_the_ventricles(heart, monkeypatch):
     monkeypatch.setattr(ventricle, "contraction", lambda *given: -contraction(*given))
     found = merged(heart, use_ecg=False).figures

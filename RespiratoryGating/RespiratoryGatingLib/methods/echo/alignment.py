@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.ndimage import gaussian_filter1d
 
 from OrganMotionLib.errors import InputError
 from OrganMotionLib.i18n import tr as _
@@ -40,6 +41,7 @@ SHORTEST_PAUSE = 0.1  # cycles
 FRAME_CHANGE_SHARE = 0.5  # in the scale of the dissimilarity: of the change between frames,
 BEAT_CHANGE_WEIGHT = 5.0  # and of that between beats
 STEEPEST_SLOPE = 3  # times the reference's; beyond it, only every fourth phase is tried
+ANGLE_SIGMA = 1.0  # frames: ranking would turn the angle's noise in diastasis into whole steps of phase
 LEAST_FORWARD = 0.75  # of the steps round an embedding that is a loop
 MILLISECOND = 1e-3
 MICROSECOND = 1e-6  # keeps landmarks strictly in order
@@ -217,4 +219,6 @@ def phase_from_embedding(embedding: np.ndarray, reference: Reference) -> np.ndar
     angle = (angle - angle[reference.frames[0]]) * np.sign(angle[-1] - angle[0])
     if np.mean(np.diff(angle) > 0) < LEAST_FORWARD:
         raise InputError(_("The frames' embedding forms no loop, so it gives no phase. Use the auto method."))
+    trend = np.linspace(angle[0], angle[-1], len(angle))
+    angle = trend + gaussian_filter1d(angle - trend, ANGLE_SIGMA, mode="nearest")
     return np.floor(angle) + np.argsort(np.argsort(angle % 1)) / len(angle)

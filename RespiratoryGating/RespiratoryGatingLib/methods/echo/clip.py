@@ -93,6 +93,14 @@ class AlignedClip:
         cycle = beats.mean_cycle(curve, times, self.cycles)
         self.contraction = np.interp(self.cycles, np.arange(len(cycle)) / len(cycle), cycle, period=1)
         self._verify(flow, options)
+        is_marked = options.end_diastole_frames and options.end_systole_frames
+        if ventricle.is_contested and not (self.is_clear or is_marked):
+            raise InputError(
+                _(
+                    "The near and the far part of the heart turn at different moments, so end-diastole and end-systole"
+                    " cannot be placed. Centre an ROI on the ventricle."
+                )
+            )
 
         start = beats.end_diastole(cycle, self.reference.period)
         if self.ecg != "none":

@@ -26,6 +26,10 @@ LIKE_ATRIUM = 0.1  # below which the near one is an atrium
 ATRIUM_WEIGHT = 0.4  # low, since the near curve may also be only clutter
 LIKE_WHOLE = 0.88  # correlation with the whole heart's motion, which atria in the middle of the picture stay under
 MORE_LIKE_WHOLE = 0.1  # than the near curve
+UNRELATED = (
+    0.5  # correlation, of either sign, under which the near curve is neither the middle's chamber nor its atrium
+)
+LIKE_DEEP = 0.85  # correlation of the middle's curve with the deep one, from which the two outweigh such a near one
 CONFIRMING_VOTE = 0.2  # of the valves and the timing, below which only the walls say which is systole
 
 
@@ -35,6 +39,7 @@ class Ventricle:
     curve: np.ndarray  # (frames,), its contraction
     is_clear: bool
     witnesses: tuple[np.ndarray, ...] = ()  # (frames,) curves of other parts of the heart
+    is_contested: bool = False  # the rest of the heart turns at other moments
 
     def counts_like(self, systoles: Systoles, times: np.ndarray) -> bool:
         """Whether another part of the heart bears out the number of beats. times: (frames,), in seconds."""
@@ -76,4 +81,5 @@ def find_ventricle(view: View, motion: Motion, times: np.ndarray) -> Ventricle:
         curve = middle - ATRIUM_WEIGHT * near if agreement < LIKE_ATRIUM else middle
         return Ventricle(middle_view, curve, is_one_chamber and is_confirmed(middle), (deep, whole))
     is_placed = is_one_chamber or for_deep < -NEAR_VOTE
-    return Ventricle(view, near, is_placed and is_confirmed(near), (middle, whole))
+    is_contested = not is_placed and abs(agreement) < UNRELATED and likeness(middle, deep, times) > LIKE_DEEP
+    return Ventricle(view, near, is_placed and is_confirmed(near), (middle, whole), is_contested)
