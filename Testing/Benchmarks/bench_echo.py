@@ -51,7 +51,8 @@ def measure_echo_phantom():
         gaps.append(cycle.figures.largest_phase_gap)
         # Both cycles are put on the true clock by their mean error, so that only the added frames are judged.
         places = cycle.merged.times * cycle.figures.beats_per_minute / 60 - errors[-1].mean()
-        added = heart.beat[np.argsort(cycle.signal["phase"], kind="stable")] != 1
+        merged = cycle.signal["beat"] >= 0
+        added = heart.beat[merged][np.argsort(cycle.signal["phase"][merged], kind="stable")] != 1
         one = np.flatnonzero(heart.beat == 1)
         between = np.interp(places, heart.phase[one], [valve_angle(heart.recording.frames[n]) for n in one], period=1)
         angles = np.array([[valve_angle(frame) for frame in cycle.merged.frames], between])

@@ -149,7 +149,7 @@ class Page(VTKObservationMixin):
 
     def _show_progress(self, fraction: float, text: str) -> None:
         self.ui.progress.value = round(100 * fraction)
-        self.ui.progress.format = f"{text} %p%"
+        self.ui.progress.format = f"{text} (%p%)"
 
     def _release_scene(self, *_event: Any) -> None:
         if slicer.mrmlScene.IsClosing():

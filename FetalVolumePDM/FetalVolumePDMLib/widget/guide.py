@@ -54,7 +54,7 @@ class Guide:
         if is_placing() and self._instruction:
             return self._instruction
         if goal := self._goal():
-            reached = f"The interval is ±{goal.reached_percent:.1f}%"
+            reached = _("The interval is ±{percent:.1f}%").format(percent=goal.reached_percent)
             if goal.is_met:
                 return _("{reached}, as narrow as you asked. Drag a point to refit.").format(reached=reached)
             if goal.is_within_reach:
