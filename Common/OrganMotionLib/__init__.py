@@ -3,7 +3,7 @@
 from OrganMotionLib.formats.native import use_utf8_paths
 from OrganMotionLib.i18n import tr as _
 
-__version__ = "0.6.0"
+__version__ = "0.6.1"
 
 RESEARCH_ONLY = _("For research only. Not for diagnosis or treatment.")
 

@@ -80,3 +80,14 @@ def measure_shifted_patients():
         scan, _, targets = load(name)
         geometry, target = scan.geometry(CBCTOptions()), targets["lower"][0].mean(0)
         yield from rows_of(name, SEMI_SIMULATED, geometry, lambda shifts, scan=scan: rebinned(scan, shifts), target)
+
+
+def measure_unseen_shifts():
+    """What a shift that no projection shows does to the breathing motion, which is what a trajectory gives."""
+    scan, _, targets = load("short, a breath held for 8 s (set aside)")
+    geometry, true = scan.geometry(CBCTOptions()), targets["lower"][0]
+    for kind, case in {"no shift": (None, 0), "a drift of 6 mm": (None, 6), "5 mm at 0.05": (0.05, 5)}.items():
+        moved = rebinned(scan, chests.couch_shifts(geometry, *case, ALONG))
+        path = pipeline.run(moved, CBCTOptions(spacing=10, bins=4), targets={"1": true.mean(0)}).trajectories[0]
+        rms = np.sqrt(np.var((path.positions - true)[path.found], 0).sum())
+        yield Row(f"Breathing motion in a short scan, {kind}", SEMI_SIMULATED, f"{rms:.1f} mm RMS", "≤ 1 mm", rms <= 1)
