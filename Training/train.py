@@ -72,7 +72,7 @@ def as_matrix(kernels):
 
 
 def train(network, examples, steps):
-    """The hidden kernels learn by Muon, which is several times as fast here as AdamW."""
+    """The hidden kernels learn by Muon, which here reaches a lower loss than AdamW in as many steps."""
     rng = np.random.default_rng(0)
     network.to(memory_format=torch.channels_last).train()
     kernels = [each for each in network[:-1].parameters() if each.ndim == 4]

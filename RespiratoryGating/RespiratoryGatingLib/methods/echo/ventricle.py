@@ -26,9 +26,7 @@ LIKE_ATRIUM = 0.1  # below which the near one is an atrium
 ATRIUM_WEIGHT = 0.4  # low, since the near curve may also be only clutter
 LIKE_WHOLE = 0.88  # correlation with the whole heart's motion, which atria in the middle of the picture stay under
 MORE_LIKE_WHOLE = 0.1  # than the near curve
-UNRELATED = (
-    0.5  # correlation, of either sign, under which the near curve is neither the middle's chamber nor its atrium
-)
+UNRELATED = 0.5  # |correlation|, under which the near curve is neither the middle's chamber nor its atrium
 LIKE_DEEP = 0.85  # correlation of the middle's curve with the deep one, from which the two outweigh such a near one
 CONFIRMING_VOTE = 0.2  # of the valves and the timing, below which only the walls say which is systole
 
