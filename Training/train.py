@@ -35,7 +35,7 @@ class Residual(nn.Sequential):
 
 
 def new_network():
-    """Each output sees a square of 128 pixels: a word."""
+    """Each output sees a square of 120 pixels: a word."""
     fine = [layer(4, 32, 4, 2), layer(32, 32, 3, 2), Residual(layer(32, 32))]
     coarse = [layer(32, 48, 3, 2), *(Residual(layer(48, 48, dilation=dilation)) for dilation in (1, 2, 3))]
     return nn.Sequential(*fine, *coarse, nn.Conv2d(48, 1, 1))
